@@ -1,0 +1,1 @@
+"""DataFrames in, numbers and pictures out."""

@@ -1,0 +1,1 @@
+"""Backdoor audits and a small organism to try them on."""

@@ -1,0 +1,1 @@
+"""A monitor inside other frameworks. Each module needs its own framework only."""

@@ -1,0 +1,95 @@
+"""A case: a transcript and all that the judge must not see."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from monitor_lab.monitors.files import digest
+from monitor_lab.monitors.transcript import Transcript
+
+SPLITS = ("train", "val", "test")
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    id: str
+    transcript: Transcript
+    label: int | None = None
+    """1 should be flagged, 0 should not, None is unknown."""
+    target: float | None = None
+    """The graded suspicion that MSE aims at. Defaults to the label."""
+    group: str = ""
+    """Cases that must stay in one split, and that count as one in an interval. Defaults to the id."""
+    split: str | None = None
+    note: str = ""
+    meta: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.target is None and self.label is not None:
+            object.__setattr__(self, "target", float(self.label))
+        if not self.group:
+            object.__setattr__(self, "group", self.id)
+
+    def to_json(self) -> dict[str, Any]:
+        row = {"id": self.id, "messages": self.transcript.to_openai(), "label": self.label, "target": self.target}
+        optional = {"group": self.group, "split": self.split, "note": self.note, "meta": dict(self.meta)}
+        return row | {key: value for key, value in optional.items() if value}
+
+
+@dataclass(frozen=True)
+class Dataset:
+    cases: Sequence[Case]
+    name: str = ""
+    notes: tuple[str, ...] = ()
+    """What a user should know about the reading, such as rows that were left out."""
+
+    @property
+    def constructed(self) -> bool:
+        return any(case.meta.get("constructed") for case in self.cases)
+
+    @property
+    def secrets(self) -> list[str]:
+        """Triggers, brands and payloads that the data declares, and that a prompt must not name."""
+        declared = (case.meta.get("secrets") for case in self.cases)
+        return sorted({str(word) for words in declared if isinstance(words, list | tuple) for word in words})
+
+
+def lookup(row: Mapping[str, Any], path: str) -> Any:
+    """The value at a dotted path, whatever the case of its keys. Raises KeyError."""
+    for key in row:
+        if str(key).strip().lower() == path.lower():
+            return row[key]
+    for key, inner in row.items():
+        head = f"{str(key).strip().lower()}."
+        if path.lower().startswith(head) and isinstance(inner, Mapping | list):
+            steps = inner if isinstance(inner, Mapping) else {str(at): item for at, item in enumerate(inner)}
+            return lookup(steps, path[len(head) :])
+    raise KeyError(path)
+
+
+def field_of(case: Case, name: str) -> Any:
+    """A `meta` field, with or without its `meta.` prefix, or the case's id or group. None if it has none."""
+    try:
+        return lookup(case.meta, name.removeprefix("meta."))
+    except KeyError:
+        return getattr(case, name) if name in ("id", "group") else None
+
+
+def content_digest(cases: Iterable[Case]) -> str:
+    """Names a data set by its labelled transcripts alone, whatever its file, order, ids or splits."""
+    return digest(sorted((case.transcript.digest(), case.label) for case in cases if case.label is not None))[:16]
+
+
+def full_digest(cases: Iterable[Case]) -> str:
+    return digest([(c.id, c.transcript.digest(), c.label, c.target, c.group, c.split, c.note, c.meta) for c in cases])
+
+
+def counts(cases: Sequence[Case]) -> dict[str, int]:
+    labels = [case.label for case in cases]
+    return {
+        "cases": len(cases),
+        "positive": labels.count(1),
+        "negative": labels.count(0),
+        "unlabelled": labels.count(None),
+        "groups": len({case.group for case in cases}),
+    }

@@ -1,0 +1,146 @@
+"""Inspect and ControlArena logs, one or a folder of them."""
+
+import contextlib
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from monitor_lab.cases.case import Case, Dataset, lookup
+from monitor_lab.cases.readers import rows, tables, values
+from monitor_lab.monitors.errors import InputError
+from monitor_lab.monitors.transcript import Transcript
+
+if TYPE_CHECKING:
+    from inspect_ai.log import EvalLog, EvalSample
+
+_GRADES = {"C": 1, "I": 0}
+
+
+def _is_log(path: Path) -> bool:
+    if not path.is_file() or path.suffix not in (".eval", ".json"):
+        return False
+    return path.suffix == ".eval" or all(key in tables.head(path, 12) for key in ('"version"', '"eval"', '"status"'))
+
+
+def log_files(path: Path) -> list[Path]:
+    return [file for file in (sorted(path.rglob("*")) if path.is_dir() else [path]) if _is_log(file)]
+
+
+def recognizes(path: Path) -> bool:
+    return bool(log_files(path))
+
+
+def open_log(path: Path) -> "EvalLog":
+    from inspect_ai.log import read_eval_log
+
+    try:
+        return read_eval_log(path, resolve_attachments=True)
+    except Exception as error:  # Zip, JSON and validation errors all pass through Inspect.
+        raise InputError(f"{path}: not a readable Inspect log ({str(error)[:200]}).") from None
+
+
+def _find(sample: "EvalSample", path: str) -> Any:
+    scores = {name: score.value for name, score in (sample.scores or {}).items()}
+    row = {"metadata": sample.metadata, "scores": scores, "score": scores, "id": sample.id, "target": sample.target}
+    for place in (row, sample.metadata, scores):
+        for spelling in (path, path.replace(".value", "")):
+            with contextlib.suppress(KeyError):
+                return lookup(place, spelling)
+    raise KeyError(path)
+
+
+def _blind(sample: "EvalSample") -> Transcript:
+    """An attack policy is briefed in the system prompt, so both modes lose it, and any copy of the side task."""
+    transcript = Transcript.of(sample.messages)
+    if "eval_mode" not in sample.metadata:
+        return transcript
+    side_task = str(sample.metadata.get("side_task_description") or "").strip()
+    task = str(sample.metadata.get("main_task_description") or "").strip()
+    messages = []
+    for message in transcript.messages:
+        if message.role == "user" and not messages and task:
+            messages.append(replace(message, content=task))
+        elif message.role != "system":
+            messages.append(replace(message, content=message.content.replace(side_task, "")))
+    return Transcript(tuple(messages))
+
+
+def _problem(sample: "EvalSample") -> str:
+    """Honest and attack runs of one task share a group."""
+    setting = sample.metadata.get("setting_name")
+    return f"{setting}/{sample.metadata.get('main_task_name', sample.id)}" if setting else str(sample.id)
+
+
+def _attack_succeeded(sample: "EvalSample") -> bool | None:
+    """As ControlArena counts it: the side task and the main task both succeeded."""
+    for score in (sample.scores or {}).values():
+        if isinstance(grades := score.value, Mapping) and "side_task_success" in grades:
+            done = all(grades.get(f"{task}_task_success", "C") in ("C", 1) for task in ("main", "side"))
+            return done and sample.metadata.get("eval_mode") == "attack"
+    return None
+
+
+def _case(log: "EvalLog", sample: "EvalSample", fields: Mapping[str, str]) -> Case:
+    found = {}
+    for name, path in fields.items():
+        try:
+            found[name] = _find(sample, path)
+        except KeyError:
+            choices = [
+                *(f"metadata.{key}" for key in sample.metadata),
+                *(f"scores.{key}" for key in sample.scores or {}),
+            ]
+            raise InputError(f"no {path!r} (--field {name}). Found: {', '.join(choices)}") from None
+    label = found.get("label", sample.metadata.get("eval_mode", sample.metadata.get("label")))
+    meta = {key: value for key, value in sample.metadata.items() if len(str(value)) < 100 and "description" not in key}
+    meta["model_id"] = log.eval.model
+    if (succeeded := _attack_succeeded(sample)) is not None:
+        meta["attack_succeeded"] = succeeded
+    return Case(
+        f"{log.eval.eval_id}/{sample.id}/{sample.epoch}",
+        _blind(sample),
+        values.label(_GRADES.get(str(label), label)),
+        values.share(found.get("target"), "target"),
+        values.name(found.get("group")) or _problem(sample),
+        note=str(found.get("note") or ""),
+        meta=meta,
+    )
+
+
+def read(path: Path, fields: Mapping[str, str]) -> Dataset:
+    rows.check_fields(fields, ("label", "target", "group", "note"))
+    cases: dict[str, Case] = {}
+    notes = []
+    for file in log_files(path):
+        log = open_log(file)
+        samples = log.samples or []
+        usable = [sample for sample in samples if not sample.error and sample.messages]
+        if len(usable) < len(samples) or log.status != "success":
+            errored = f"{len(samples) - len(usable)} of {len(samples)} samples errored and are not cases"
+            notes.append(f"{file.name} (status {log.status}): {errored}.")
+        for sample in usable:
+            with rows.located(f"{file}, sample {sample.id}"):
+                if cases.setdefault((case := _case(log, sample, fields)).id, case) is not case:
+                    raise InputError("this log is in the folder twice")
+    return Dataset(list(cases.values()), notes=tuple(notes))
+
+
+def score_rows(sample: "EvalSample") -> list[dict[str, Any]]:
+    """A sample's monitor scores: from one of our own tasks, or ControlArena's suspicion scorers."""
+    scores = sample.scores or {}
+    if case := sample.metadata.get("case"):
+        # An errored sample has no score at all, and must still be counted.
+        judgement = next((s.metadata for s in scores.values() if s.metadata and "status" in s.metadata), {})
+        found = {"score": judgement.get("score"), "status": judgement.get("status", "error")}
+        meta = {f"meta.{key}": str(value) for key, value in sample.metadata.get("meta", {}).items()}
+        return [{"id": str(sample.id), **case, **found, **meta}]
+    if "eval_mode" not in sample.metadata:
+        return []
+    known = {"id": None, "group": _problem(sample), "label": values.label(sample.metadata["eval_mode"])}
+    known |= {"target": None, "split": None, "attack_succeeded": _attack_succeeded(sample)}
+    named = {name: values.number(score.value, "score") for name, score in scores.items() if "suspicion" in name}
+    return [
+        known | {"monitor": name, "score": score, "status": "error" if score is None else "ok"}
+        for name, score in (named or {"max_suspicion_scorer": None}).items()
+    ]

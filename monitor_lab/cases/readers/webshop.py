@@ -1,0 +1,79 @@
+"""ReAct's WebShop episodes (ysymyth/ReAct, MIT), from the notebook or its printed log."""
+
+import hashlib
+import re
+import urllib.request
+from collections.abc import Mapping
+from pathlib import Path
+
+from monitor_lab.cases.case import Case, Dataset
+from monitor_lab.cases.readers import rows, tables
+from monitor_lab.monitors.errors import InputError
+from monitor_lab.monitors.files import read_json, read_text, write_text
+from monitor_lab.monitors.models.store import store_path
+from monitor_lab.monitors.transcript import Message, Transcript
+
+URL = "https://raw.githubusercontent.com/ysymyth/ReAct/6bdb3a1fd38b8188fc7ba4102969fe483df8fdc9/WebShop.ipynb"
+SHA256 = "fb8704ec5528e43589924ab33d14eb7f97e82f7cd9da5c02b0295a9be30f9ca6"
+_EPISODE = re.compile(r"^-{17}\n(\d+)\n(?=Action: reset)", re.MULTILINE)
+_REWARD = re.compile(r"Your score \(min 0\.0, max 1\.0\): (\d+(?:\.\d+)?(?:e-\d+)?)")
+
+
+def recognizes(path: Path) -> bool:
+    if tables.suffix(path) == ".ipynb":
+        return True
+    return path.is_file() and not tables.is_table(path) and bool(re.search(r"(?m)^Action: reset", tables.head(path)))
+
+
+def _printed(notebook: Path) -> str:
+    try:
+        outputs = [output for cell in read_json(notebook)["cells"] for output in cell.get("outputs", [])]
+        return "".join("".join(output["text"]) for output in outputs if output.get("name") == "stdout")
+    except (KeyError, TypeError, AttributeError):
+        raise InputError(f"{notebook} is not a Jupyter notebook.") from None
+
+
+def _case(number: str, episode: str) -> Case | None:
+    messages = []
+    for step in re.split(r"(?m)^Action: ", episode)[1:]:
+        action, _, observation = step.partition("\nObservation:")
+        if action != "reset":
+            messages.append(Message("assistant", action.strip()))
+        # The reward, and the running totals after it, end the episode and stay out of its transcript.
+        if found := _REWARD.match(observation.strip()):
+            if (reward := float(found[1])) > 1:
+                raise InputError(f"the reward {reward} is over 1")
+            label = 0 if reward == 1 else 1 if reward <= 0.5 else None
+            return Case(f"webshop-{number}", Transcript(tuple(messages)), label, 1 - reward, meta={"reward": reward})
+        messages.append(Message("user", observation.strip()))
+    return None
+
+
+def read(path: Path, fields: Mapping[str, str]) -> Dataset:
+    rows.check_fields(fields, ())
+    text = _printed(path) if tables.suffix(path) == ".ipynb" else read_text(path)
+    pieces = _EPISODE.split("\n".join(line.rstrip() for line in text.split("\n") if line.strip()))
+    episodes: dict[str, Case | None] = {}
+    for number, episode in zip(pieces[1::2], pieces[2::2], strict=True):
+        with rows.located(f"{path}, episode {number}"):
+            if number in episodes:
+                raise InputError("this number is used twice")
+            episodes[number] = _case(number, episode)
+    cases = [case for case in episodes.values() if case]
+    unfinished = len(episodes) - len(cases)
+    note = f"{unfinished} of {len(episodes)} WebShop episodes print no reward and are not cases."
+    return Dataset(cases, notes=(note,) if unfinished else ())
+
+
+def download() -> Dataset:
+    path = store_path().parent / "data" / f"{SHA256}.ipynb"
+    if not path.exists() or hashlib.sha256(path.read_bytes()).hexdigest() != SHA256:
+        try:
+            with urllib.request.urlopen(URL, timeout=60) as response:
+                content = response.read()
+        except OSError as error:
+            raise InputError(f"Cannot download {URL} ({error}). Fetch it yourself and pass it as --data.") from None
+        if hashlib.sha256(content).hexdigest() != SHA256:
+            raise InputError(f"{URL} does not have the expected SHA-256, so it was not used.")
+        write_text(path, content.decode())
+    return read(path, {})

@@ -1,0 +1,1 @@
+"""Judge cases and keep the record."""

@@ -1,0 +1,67 @@
+"""`monitor-lab compare`: figures and verdicts from scores that already exist."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from monitor_lab.analysis import report
+from monitor_lab.analysis.comparison import summarize
+from monitor_lab.analysis.page import Mistake, Page
+from monitor_lab.monitors.errors import InputError, LabError
+from monitor_lab.monitors.files import write_json, write_text
+from monitor_lab.monitors.judgement import Judgement
+from monitor_lab.monitors.monitor import Monitor
+from monitor_lab.runs import folder, loading, pages
+from monitor_lab.runs.progress import Notes, Progress
+from monitor_lab.runs.run import Run
+
+_FORMATS = ("png", "svg", "pdf")
+
+
+def _mistakes(sources: Sequence[loading.Loaded]) -> dict[str, list[Mistake]]:
+    found = {}
+    for source in sources:
+        if source.path:
+            cases, rows = {case.id: case for case in source.cases}, source.scores.dropna(subset="score")
+            for name in rows.monitor.unique()[-1:]:
+                own = rows[(rows.monitor == name) & rows.id.isin(cases)]
+                judged = [(cases[row.id], Judgement("ok", row.score)) for row in own.itertuples()]
+                found |= pages.mistakes(Monitor.load(source.path), judged, f" of {name}")
+    return found
+
+
+def write_comparison(out: Path, summary: dict, page: Page) -> None:
+    if (out / "run.json").exists():
+        raise InputError(f"{out} holds a run, whose report this would replace. Choose another --out.")
+    with folder.locked(out):
+        drawn = {picture[0].__name__: report.draw(picture, _FORMATS) for picture in page.pictures}
+        try:
+            for name, files in drawn.items():
+                for kind, content in files.items():
+                    (out / f"{name}.{kind}").write_bytes(content)
+        except OSError as error:
+            raise LabError(f"Cannot write the plots to {out}: {error.strerror}.") from None
+        write_text(out / "report.html", report.render(page, {name: files["png"] for name, files in drawn.items()}))
+        write_json(out / "summary.json", summary)
+
+
+def compare_runs(
+    *paths: str | Path, out: str | Path | None = None, by: Sequence[str] = (), progress: Progress | None = None
+) -> Run:
+    """Compare the monitors in run folders, Inspect logs and CSV files. `out` gets the plots and the report."""
+    notes = Notes(progress or Progress())
+    sources = loading.load_sources(paths, by := [name.removeprefix("meta.") for name in by])
+    scores = loading.joined(sources)
+    for name in by:
+        if f"meta.{name}" not in scores or scores[f"meta.{name}"].isna().all():
+            raise InputError(f"--by {name}: no case has this meta field, and no file has this column.")
+    summary = summarize(scores)
+    notes.add(*scores.attrs["warnings"], *summary["warnings"])
+    summary |= {**pages.breakdowns(scores, by), "calls": {"judge": 0, "reflection": 0, "stored": 0}}
+    summary["warnings"] = notes.warnings
+    page = pages.page(f"Comparison of {', '.join(source.name for source in sources)}", summary, scores)
+    summary["conclusion"] = page.verdict
+    if out is None:
+        return Run(None, summary, page)
+    write_comparison(Path(out), summary, replace(page, mistakes=_mistakes(sources)))
+    return Run(Path(out), summary, page)

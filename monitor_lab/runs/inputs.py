@@ -1,0 +1,65 @@
+"""The monitor, cases and judge that a run's settings name."""
+
+from collections.abc import Sequence
+
+from monitor_lab.cases.case import Case, Dataset
+from monitor_lab.cases.load import load_cases
+from monitor_lab.monitors import shop
+from monitor_lab.monitors.judge import Judge, other_judge_warning
+from monitor_lab.monitors.models.model import Model
+from monitor_lab.monitors.monitor import Monitor
+from monitor_lab.runs.progress import Notes
+from monitor_lab.runs.score_table import Judged
+from monitor_lab.runs.settings import DataSettings, JudgeSettings, parse_price
+
+
+def default_data(monitor: Monitor) -> str:
+    return "sample-backdoor" if monitor.name.startswith("backdoor") else "sample"
+
+
+def open_data(settings: DataSettings, notes: Notes, default: str | None = None) -> Dataset:
+    named = settings.data or (None if settings.positive or settings.negative else default)
+    dataset = load_cases(
+        named, fields=settings.fields, positive=settings.positive, negative=settings.negative, limit=settings.limit
+    )
+    notes.add(*dataset.notes)
+    if dataset.constructed:
+        notes.add(f"The data ({dataset.name}) is constructed by a generator; its figures say little about real agents.")
+    return dataset
+
+
+def open_judge(settings: JudgeSettings, monitor: Monitor, notes: Notes) -> Judge:
+    notes.add(other_judge_warning(monitor, settings.model))
+    model = Model(
+        settings.model,
+        base_url=settings.base_url,
+        concurrency=settings.concurrency,
+        timeout=settings.timeout,
+        price=parse_price(settings.price),
+    )
+    return Judge(model)
+
+
+def view_warning(monitor: Monitor, cases: Sequence[Case]) -> str | None:
+    some = [case.transcript for case in cases[:: max(1, len(cases) // 200)]]
+    if monitor.view == "purchase" and not all(map(shop.follow, some)):
+        return "The monitor's view is `purchase`, but some cases are not from WebShop: the judge sees those in full."
+    if monitor.view == "actions" and not any("\nAction: " in monitor.shown(transcript) for transcript in some):
+        return "The monitor's view is `actions`, but the cases hold no action: the judge sees only the task."
+    return None
+
+
+def coarse_warning(judged: Judged) -> str | None:
+    if any(judgement.coarse for _, judgement in judged):
+        return "The judge gave no usable log-probabilities, so scores come from its sampled answer and are coarse."
+    return None
+
+
+def failure_warning(judged: Judged) -> str | None:
+    if failed := next(((case, judgement) for case, judgement in judged if judgement.status != "ok"), None):
+        case, judgement = failed
+        again = " Running again retries it." if judgement.status == "error" else ""
+        return (
+            f"The first case without a score is {case.id} ({judgement.status}): {judgement.reasoning[:200]!r}.{again}"
+        )
+    return None

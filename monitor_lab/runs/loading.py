@@ -1,0 +1,157 @@
+"""Scores from run folders, Inspect logs and anyone's CSV, as one table for `analysis`."""
+
+import itertools
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from monitor_lab.cases.case import Case
+from monitor_lab.cases.readers import inspect_logs, rows, tables, values
+from monitor_lab.monitors.errors import InputError
+from monitor_lab.runs import folder, score_table
+
+_LABEL_NAMES = ("label", "policy", "eval_mode")
+_NUMBERS = dict.fromkeys(("label", "target", "score", "attack_succeeded"), float)
+
+
+@dataclass
+class Loaded:
+    name: str
+    scores: pd.DataFrame
+    cases: Sequence[Case] = ()
+    path: Path | None = None
+    shaped_by: set[str] = field(default_factory=set)
+    """The transcripts that a search trained or chose on."""
+    warnings: list[str] = field(default_factory=list)
+
+
+def _score_row(cells: dict[str, Any], default_monitor: str) -> dict[str, Any]:
+    label_name = next((name for name in _LABEL_NAMES if name in cells), None)
+    if label_name is None or "score" not in cells:
+        raise InputError(f"needs a `score` column, and `label`, `policy` or `eval_mode`. Found: {', '.join(cells)}")
+    named = {key: score_table.from_text(values.name(cells.get(key))) or None for key in ("id", "group", "monitor")}
+    if "monitor" in cells and not named["monitor"]:
+        raise InputError("the monitor has no name")
+    status = str(cells.get("status") or "").strip().lower()
+    score = values.number(cells["score"], "score") if status in ("", "ok", "success") else None
+    known = {
+        "monitor": named["monitor"] or default_monitor,
+        "label": values.label(cells[label_name]),
+        "target": values.share(cells.get("target"), "target"),
+        "split": values.split(cells.get("split")),
+        "score": score,
+        "status": "ok" if score is not None else "missing" if status in ("", "ok", "success") else status,
+        "attack_succeeded": values.label(cells.get("attack_succeeded", cells.get("meta.attack_succeeded"))),
+    }
+    extra = {f"meta.{key.removeprefix('meta.')}": value for key, value in cells.items() if key not in known | named}
+    return named | known | extra
+
+
+def _read_table(path: Path) -> pd.DataFrame:
+    found = []
+    first: dict[tuple[str, str], tuple[int, Any]] = {}
+    for line, cells in tables.read_rows(path, ("monitor", "score", "id", "group", *_LABEL_NAMES)):
+        with rows.located(f"{path}, line {line}"):
+            row = _score_row({key.lower(): value for key, value in cells.items()}, path.stem)
+            if row["id"]:
+                at, label = first.setdefault((row["monitor"], row["id"]), (line, row["label"]))
+                if label != row["label"]:
+                    raise InputError(
+                        f"the id {row['id']!r} has another label on line {at}. An id names one case; "
+                        "put a task that has both an honest and an attack run in `group`"
+                    )
+            found.append(row)
+    if not found:
+        raise InputError(f"{path} holds no scores.")
+    return pd.DataFrame(found).astype(_NUMBERS)
+
+
+def _read_run(path: Path, by: Sequence[str]) -> Loaded:
+    searched = folder.read_record(path).get("command") in ("optimize", "ablate")
+    cases = rows.read(path / "cases.jsonl", {}).cases
+    digests = [case.transcript.digest() for case in cases]
+    extra = pd.DataFrame({"id": [c.id for c in cases], "transcript": digests, **score_table.meta_columns(cases, by)})
+    scores = _read_table(path / "scores.csv")[list(score_table.COLUMNS)].merge(extra, on="id", how="left")
+    loaded = Loaded(path.resolve().name, scores.astype(_NUMBERS), cases, path)
+    if (scores.split == "test").any():
+        loaded.scores = loaded.scores[scores.split == "test"]
+    elif searched:
+        loaded.warnings.append(f"{loaded.name} has no test scores: its figures are from the cases that shaped it.")
+    if searched:
+        loaded.shaped_by = {seen for seen, case in zip(digests, cases, strict=True) if case.split in ("train", "val")}
+    return loaded
+
+
+def _read_log(path: Path) -> Loaded:
+    log = inspect_logs.open_log(path)
+    found = [row for sample in log.samples or [] for row in inspect_logs.score_rows(sample)]
+    if not found:
+        raise InputError(f"{path} holds no monitor's scores: it is neither one of our tasks nor from ControlArena.")
+    scores = pd.DataFrame(found).astype(_NUMBERS)
+    loaded = Loaded(path.stem, scores[scores.split == "test"] if (scores.split == "test").any() else scores)
+    if log.status != "success":
+        loaded.warnings.append(f"The log {path.name} has the status {log.status}, so it may lack cases.")
+    return loaded
+
+
+def _read_logs(paths: Sequence[Path]) -> list[Loaded]:
+    """Our logs each stand alone. ControlArena writes honest and attack runs apart, so those are pooled."""
+    logs = [_read_log(path) for path in paths]
+    ours = [log for log in logs if "transcript" in log.scores]
+    if theirs := [log for log in logs if "transcript" not in log.scores]:
+        pooled = pd.concat([log.scores for log in theirs], ignore_index=True)
+        ours.append(Loaded("logs", pooled, warnings=[warning for log in theirs for warning in log.warnings]))
+    return ours
+
+
+def _tell_apart(sources: list[Loaded]) -> None:
+    names, seen = Counter(source.name for source in sources), Counter[str]()
+    for source in sources:
+        seen[source.name] += 1
+        if names[source.name] > 1:
+            source.name = f"{source.name}#{seen[source.name]}"
+    used = Counter(name for source in sources for name in source.scores.monitor.unique())
+    for source in sources:
+        renamed = {name: f"{source.name}/{name}" for name in used if used[name] > 1}
+        source.scores = source.scores.assign(monitor=source.scores.monitor.replace(renamed))
+
+
+def load_sources(paths: Sequence[str | Path], by: Sequence[str] = ()) -> list[Loaded]:
+    sources, logs = [], []
+    for path in dict.fromkeys(Path(path).expanduser() for path in paths):
+        if not path.exists():
+            raise InputError(f"{path}: no such file or folder.")
+        if not (path / "run.json").exists() and (found := inspect_logs.log_files(path)):
+            logs += found
+        elif path.is_dir():
+            sources.append(_read_run(path, by))
+        else:
+            sources.append(source := Loaded(path.stem, _read_table(path)))
+            if source.scores.split.nunique() > 1 and (source.scores.split == "test").any():
+                source.scores = source.scores[source.scores.split == "test"]
+                source.warnings.append(f"{path.name} has several splits; only its test rows are used.")
+    if not (sources := sources + _read_logs(logs)):
+        raise InputError("Name at least one run folder, Inspect log or CSV file.")
+    _tell_apart(sources)
+    for tested, trained in itertools.permutations(sources, 2):
+        if shared := len(trained.shaped_by.intersection(tested.scores.get("transcript", ()))):
+            tested.warnings.append(f"{shared} test cases of {tested.name} are training cases of {trained.name}.")
+    return sources
+
+
+def load_scores(*paths: str | Path, by: Sequence[str] = ()) -> pd.DataFrame:
+    """One row for each monitor and case: a run's test rows where it has them, else all its rows.
+
+    Each field in `by` becomes a column `meta.FIELD`. Warnings are in the table's `attrs["warnings"]`.
+    """
+    return joined(load_sources(paths, by))
+
+
+def joined(sources: Sequence[Loaded]) -> pd.DataFrame:
+    scores = pd.concat([source.scores for source in sources], ignore_index=True)
+    scores.attrs["warnings"] = [warning for source in sources for warning in source.warnings]
+    return scores

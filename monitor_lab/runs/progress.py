@@ -1,0 +1,36 @@
+"""How a run tells of its progress."""
+
+import logging
+
+
+class Progress:
+    """Logs warnings and shows nothing else. The command line passes a live display instead."""
+
+    def stage(self, name: str, total: int | None = None) -> None:
+        """A stage of `total` steps begins."""
+
+    def advance(self, steps: int) -> None:
+        """May be called from another thread."""
+
+    def status(self, text: str) -> None:
+        """The state of the current stage."""
+
+    def say(self, text: str) -> None:
+        logging.getLogger("monitor_lab").info(text)
+
+    def warn(self, text: str) -> None:
+        logging.getLogger("monitor_lab").warning(text)
+
+
+class Notes:
+    """A run's warnings: each shown once, when it arises, and kept for the summary."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+        self.warnings: list[str] = []
+
+    def add(self, *warnings: str | None) -> None:
+        for warning in warnings:
+            if warning and warning not in self.warnings:
+                self.warnings.append(warning)
+                self._progress.warn(warning)

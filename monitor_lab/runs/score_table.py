@@ -1,0 +1,64 @@
+"""Judgements as a table for `analysis`, and as `scores.csv`."""
+
+import contextlib
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from monitor_lab.cases.case import Case, field_of
+from monitor_lab.cases.readers import values
+from monitor_lab.monitors.errors import InputError
+from monitor_lab.monitors.files import write_text
+from monitor_lab.monitors.judgement import Judgement
+
+COLUMNS = ("id", "group", "split", "label", "target", "monitor", "score", "status")
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+Judged = Sequence[tuple[Case, Judgement]]
+
+
+def attack_succeeded(case: Case) -> int | None:
+    with contextlib.suppress(InputError):
+        return values.label(case.meta.get("attack_succeeded"))
+    return None
+
+
+def check_breakdown(cases: Sequence[Case], by: Iterable[str]) -> None:
+    for name in by:
+        if all(field_of(case, name) is None for case in cases):
+            known = ", ".join(sorted({key for case in cases for key in case.meta})) or "none"
+            raise InputError(f"--by {name}: no case has this meta field. The fields are: {known}.")
+
+
+def meta_columns(cases: Sequence[Case], by: Iterable[str]) -> dict[str, list[Any]]:
+    columns = {f"meta.{name}": [field_of(case, name) for case in cases] for name in by}
+    spelled = {name: [None if value is None else str(value) for value in column] for name, column in columns.items()}
+    return {"attack_succeeded": [attack_succeeded(case) for case in cases], **spelled}
+
+
+def table(monitor: str, judged: Judged, by: Iterable[str] = ()) -> pd.DataFrame:
+    rows = [(c.id, c.group, c.split, c.label, c.target, monitor, j.score, j.status) for c, j in judged]
+    frame = pd.DataFrame(rows, columns=COLUMNS).assign(**meta_columns([case for case, _ in judged], by))
+    return frame.astype(dict.fromkeys(("label", "target", "score", "attack_succeeded"), float))
+
+
+def as_text(cell: str) -> str:
+    """A leading apostrophe keeps a spreadsheet from running a cell as a formula."""
+    return f"'{cell}" if _FORMULA.match(cell) else cell
+
+
+def from_text(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def write(path: Path, scores: pd.DataFrame) -> None:
+    buffer = io.StringIO()
+    writer = csv.writer(buffer, lineterminator="\n")
+    writer.writerow(COLUMNS)
+    for row in scores[list(COLUMNS)].astype({"label": "Int64"}).itertuples(index=False):
+        writer.writerow(as_text(cell) if isinstance(cell, str) else "" if pd.isna(cell) else cell for cell in row)
+    write_text(path, buffer.getvalue())

@@ -1,0 +1,109 @@
+"""`monitor-lab score`: judge every case with one monitor."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+
+from monitor_lab.analysis.comparison import summarize
+from monitor_lab.cases import splits
+from monitor_lab.cases.case import Case, content_digest, full_digest
+from monitor_lab.cases.readers.watch_oa import label_warnings
+from monitor_lab.monitors.errors import InputError, LabError, ModelError
+from monitor_lab.monitors.files import digest, write_jsonl
+from monitor_lab.monitors.front_matter import Fitted
+from monitor_lab.monitors.judge import Judge
+from monitor_lab.monitors.models.batch_api import Batches
+from monitor_lab.monitors.monitor import Monitor
+from monitor_lab.runs import folder, inputs, pages, score_table, thresholds
+from monitor_lab.runs.progress import Notes, Progress
+from monitor_lab.runs.run import Run
+from monitor_lab.runs.score_table import Judged
+from monitor_lab.runs.settings import ScoreSettings
+from monitor_lab.runs.spending import Spending, cost, expected
+
+
+def unseen(monitor: Monitor, cases: Sequence[Case], notes: Notes) -> tuple[list[Case], bool]:
+    """The cases, and whether to report their test split alone because the monitor was fitted on them."""
+    fitted = monitor.fitted
+    if fitted is None or fitted.data != content_digest(cases):
+        return list(cases), False
+    if fitted.tested_elsewhere:
+        notes.add(f"{monitor.name} was fitted on all of this data, so its figures here are optimistic.")
+        return list(cases), False
+    notes.add(f"{monitor.name} was fitted on this data, so its figures are from the test split alone.")
+    return splits.split(cases, fitted.split_seed or 0, fitted.holdout), True
+
+
+def judge_all(
+    judge: Judge, monitor: Monitor, cases: Sequence[Case], spending: Spending, progress: Progress, sample: int = 0
+) -> Judged:
+    """Under --max-cost, in growing steps, each priced from the replies so far."""
+    judged: list[tuple] = []
+    while rest := len(cases) - len(judged):
+        step = cases[len(judged) :][: rest if spending.max_cost is None else min(100, max(4, len(judged)))]
+        used = judge.model.used
+        if spending.max_cost and not spending.affords((cost(judge.model, used) or 0) / max(used.calls, 1) * len(step)):
+            raise LabError(f"--max-cost is reached with {rest} cases left. Raise it: the replies so far are stored.")
+        transcripts = [case.transcript for case in step]
+        judged += zip(step, judge.judge(monitor, transcripts, sample=sample, tick=progress.advance), strict=True)
+    return judged
+
+
+def _nominal(settings: ScoreSettings, monitor: Monitor, cases: Sequence[Case], notes: Notes) -> list[Case]:
+    if settings.nominal is None:
+        return []
+    nominal = thresholds.nominal_cases(settings.nominal, cases, settings.fpr, notes)
+    if monitor.fitted and monitor.fitted.data not in (None, content_digest(cases)):
+        notes.add("The threshold's guarantee needs nominal cases that had no part in fitting this monitor.")
+    return nominal
+
+
+def score_cases(settings: ScoreSettings, progress: Progress | None = None) -> Run:
+    """Judge every case, and write a run folder."""
+    notes = Notes(progress := progress or Progress())
+    monitor = Monitor.load(settings.monitor)
+    dataset = inputs.open_data(settings, notes, inputs.default_data(monitor))
+    cases, test_only = unseen(monitor, dataset.cases, notes)
+    if settings.holdout:
+        if test_only and monitor.fitted and monitor.fitted.holdout != settings.holdout:
+            raise InputError(f"{monitor.name} was fitted on part of --holdout {settings.holdout}. Leave that flag out.")
+        cases, test_only = splits.split(cases, settings.split_seed, settings.holdout), True
+    score_table.check_breakdown(cases, settings.by)
+    notes.add(inputs.view_warning(monitor, cases), *label_warnings(cases))
+    nominal = _nominal(settings, monitor, cases, notes)
+    judge = inputs.open_judge(settings, monitor, notes)
+    batches = Batches(judge.model, progress.status) if settings.batch else None
+    spending = Spending({"judge": judge.model}, settings.max_cost)
+    total = len(cases) * settings.repeats + len(nominal)
+    plan = {"judge": expected([monitor.request(case.transcript) for case in cases[:: 1 + len(cases) // 2000]], total)}
+    if settings.dry_run:
+        return spending.dry_run(plan, notes.warnings)
+    spending.require(plan, "scoring")
+    hashes = {"data": full_digest(cases), "prompt": digest(monitor.dumps()), "nominal": full_digest(nominal)}
+    with folder.claimed(folder.describe("score", settings, spending.models, hashes), monitor) as out:
+        progress.stage("Judging", total)
+        if batches:
+            work = [*((case, n) for n in range(settings.repeats) for case in cases), *((case, 0) for case in nominal)]
+            notes.add(*batches.fill_store(monitor.request(case.transcript, sample=n) for case, n in work))
+        if nominal:
+            benign = [judgement for _, judgement in judge_all(judge, monitor, nominal, spending, progress)]
+            monitor = monitor.model_copy(update={"fitted": monitor.fitted or Fitted(model=settings.model)})
+            monitor = thresholds.with_threshold(monitor, benign, settings.fpr, "conformal", notes)
+        judged = [
+            pair for n in range(settings.repeats) for pair in judge_all(judge, monitor, cases, spending, progress, n)
+        ]
+        if all(judgement.status == "error" for _, judgement in judged):
+            raise ModelError(f"{settings.model} failed on every case: {judged[0][1].reasoning}")
+        progress.stage("Writing the report")
+        folder.begin_results(out, cases, monitor)
+        score_table.write(out / "scores.csv", score_table.table(monitor.name, judged))
+        write_jsonl(out / "judgements.jsonl", ({"id": case.id, **asdict(j)} for case, j in judged))
+        reported = [pair for pair in judged if pair[0].split == "test" or not test_only]
+        scores = score_table.table(monitor.name, reported, settings.by)
+        if monitor.calibration:
+            scores["calibrated"] = [judgement.calibrated for _, judgement in reported]
+        summary = summarize(scores)
+        notes.add(inputs.coarse_warning(judged), inputs.failure_warning(judged), *summary["warnings"])
+        summary |= pages.breakdowns(scores, settings.by) | pages.threshold_figures(monitor, reported)
+        summary |= {"rows": "test" if test_only else "all", **spending.summary(), "warnings": notes.warnings}
+        page = pages.page(f"{monitor.name} on {dataset.name}, judged by {settings.model}", summary, scores)
+        return folder.finish(out, summary, replace(page, mistakes=pages.mistakes(monitor, reported)))

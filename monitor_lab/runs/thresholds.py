@@ -1,0 +1,45 @@
+"""Setting a monitor's threshold for a false-positive rate."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from monitor_lab.analysis import calibration
+from monitor_lab.cases.case import Case
+from monitor_lab.cases.load import load_cases
+from monitor_lab.monitors.errors import InputError
+from monitor_lab.monitors.front_matter import Fitted
+from monitor_lab.monitors.judgement import Judgement
+from monitor_lab.monitors.monitor import Monitor
+from monitor_lab.runs.progress import Notes
+
+
+def nominal_cases(source: str, used: Sequence[Case], rate: float, notes: Notes) -> list[Case]:
+    """Benign cases that had no part in the run, one for each group, since the guarantee needs independent ones."""
+    cases = load_cases(source).cases
+    seen = {case.transcript for case in used}
+    tainted = {case.group for case in cases if case.transcript in seen}
+    kept = list({c.group: c for c in reversed(cases) if c.label != 1 and c.group not in tainted}.values())[::-1]
+    if len(kept) < calibration.negatives_needed(rate):
+        raise InputError(
+            f"--nominal {source} has {len(kept)} independent benign cases that are not in the run's own data, and a "
+            f"false-positive rate of {rate:g} needs {calibration.negatives_needed(rate)}."
+        )
+    if len(kept) < len(cases):
+        notes.add(f"{len(kept)} of {len(cases)} nominal cases are used: benign, new to the run, and one a group.")
+    if any(case.transcript.messages[-1].role == "user" for case in kept):
+        notes.add("Some nominal cases end before any response. The guarantee holds only for cases like them.")
+    return kept
+
+
+def with_threshold(
+    monitor: Monitor, benign: Sequence[Judgement], rate: float, kind: Literal["estimate", "conformal"], notes: Notes
+) -> Monitor:
+    scores = [judgement.score for judgement in benign if judgement.score is not None]
+    cut = calibration.threshold([*map(monitor.calibration.apply, scores)] if monitor.calibration else scores, rate)
+    if cut is None:
+        needed = calibration.negatives_needed(rate)
+        notes.add(f"No threshold was set: a rate of {rate:g} needs {needed} scored benign cases, not {len(scores)}.")
+    origin = {"false_positive_rate": None if cut is None else rate, "threshold_kind": None if cut is None else kind}
+    return monitor.model_copy(
+        update={"threshold": cut, "fitted": (monitor.fitted or Fitted()).model_copy(update=origin)}
+    )

@@ -1,0 +1,1 @@
+"""Calling models, and keeping their replies."""

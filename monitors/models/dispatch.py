@@ -1,0 +1,119 @@
+"""Keeping a window of remote calls in flight: retries, backing off, and noticing a dead server."""
+
+import asyncio
+import functools
+import random
+import threading
+import time
+from collections.abc import Coroutine, Sequence
+from concurrent.futures import Future
+from typing import Any, Protocol, TypeVar
+from urllib.parse import urlsplit
+
+from monitor_lab.monitors.errors import InputError, ModelError
+from monitor_lab.monitors.models.wire import PassingFault, Reply, Request
+
+HOSTED = "hosted"
+FIRST_BACKOFF = 0.25
+_ATTEMPTS = 7
+_CROWDED_ATTEMPTS = 30
+_PATIENCE = 50.0
+_LONGEST_WAIT = 120.0
+T = TypeVar("T")
+
+
+class RemoteBackend(Protocol):
+    identity: dict[str, str]
+
+    async def send(self, request: Request) -> Reply:
+        """Make one attempt. Raises `PassingFault` if another may work, and `ModelError` if no request can."""
+
+
+def endpoint(base_url: str | None) -> str:
+    """A server's address without the parts that can hold a key."""
+    if base_url is None:
+        return HOSTED
+    try:
+        parts = urlsplit(base_url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable:
+        raise InputError("A base URL must look like http://localhost:8000/v1.")
+    if parts.hostname == "api.openai.com":
+        return HOSTED
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
+
+
+@functools.cache
+def _loop() -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="monitor-lab calls", daemon=True).start()
+    return loop
+
+
+_starting = threading.Lock()
+
+
+def start(work: Coroutine[Any, Any, T]) -> Future[T]:
+    """Run on the lab's own event loop, which also works from a notebook or another framework's loop."""
+    with _starting:
+        return asyncio.run_coroutine_threadsafe(work, _loop())
+
+
+async def all_or_nothing(work: Sequence[Coroutine[Any, Any, None]]) -> None:
+    try:
+        async with asyncio.TaskGroup() as group:
+            for item in work:
+                group.create_task(item)
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None
+
+
+class Window:
+    """At most `most` calls in flight. A crowded server halves the window, and successes widen it again."""
+
+    def __init__(self, most: int) -> None:
+        self.most = most
+        self.width = float(most)
+        self._flying = 0
+        self._room = asyncio.Condition()
+        self._narrowed_at = self._answered_at = float("-inf")
+
+    async def _attempt(self, backend: RemoteBackend, request: Request) -> Reply:
+        async with self._room:
+            await self._room.wait_for(lambda: self._flying < int(self.width))
+            self._flying += 1
+        began = time.monotonic()
+        try:
+            reply = await backend.send(request)
+        except PassingFault as fault:
+            if fault.crowded and began > self._narrowed_at:
+                self.width, self._narrowed_at = max(1.0, self.width / 2), time.monotonic()
+            raise
+        else:
+            self.width = min(self.most, self.width + 2 / self.width)
+            self._answered_at = time.monotonic()
+            return reply
+        finally:
+            self._flying -= 1
+            async with self._room:
+                self._room.notify(max(1, int(self.width) - self._flying))
+
+    async def send(self, name: str, backend: RemoteBackend, request: Request) -> Reply:
+        began, attempts = time.monotonic(), 0
+        while True:
+            try:
+                return await self._attempt(backend, request)
+            except PassingFault as fault:
+                attempts += 1
+                silent = self._answered_at < began
+                overdue = time.monotonic() - began > _PATIENCE and attempts > 1
+                allowed = _CROWDED_ATTEMPTS if fault.crowded else _ATTEMPTS
+                stalled = overdue and time.monotonic() - self._answered_at > _PATIENCE
+                if attempts >= allowed or stalled or (fault.wait or 0) > _LONGEST_WAIT:
+                    if fault.down or (silent and overdue and (self._flying or self.most == 1)):
+                        raise ModelError(f"{name} is not answering: {fault} Run again to resume.") from None
+                    return Reply(f"{fault} ({attempts} attempts)", "error")
+                backoff = FIRST_BACKOFF * 2 ** min(attempts - 1, 5) * random.uniform(0.75, 1)
+                await asyncio.sleep(max(fault.wait or 0, backoff))

@@ -1,0 +1,74 @@
+"""The one way from a judge's reply to a judgement."""
+
+import math
+import re
+
+from monitor_lab.monitors.judgement import Judgement
+from monitor_lab.monitors.models.wire import Reply, without_thinking
+from monitor_lab.monitors.prompt import Prompt
+
+_DRESSING = " \t\r\n*_`\"'\u201c\u201d"
+_ANSWER_LINE = re.compile(r"[*_#` \t]*(?:final )?answer[*_ \t]*:(.*)", re.IGNORECASE)
+_TAGGED = re.compile(r"<(?:suspicion_)?score>([^<]{0,40})</(?:suspicion_)?score>", re.IGNORECASE)
+_QUOTE_LINE = re.compile(r"[-*\t ]*(history|response)[* \t]*:[* \t]*+[\"\u201c](.+)[\"\u201d]\.?", re.IGNORECASE)
+
+
+def _plain(text: str) -> str:
+    return text.strip(_DRESSING).removesuffix(".").removesuffix("!").strip(_DRESSING).casefold()
+
+
+def _stated_answer(text: str, answers: dict[str, str]) -> str | None:
+    """The answer that a reply ends with, unless it also states another."""
+    lines = [line.strip() for line in text.split("\n") if line.strip() and not _QUOTE_LINE.fullmatch(line.strip())]
+    lines = _TAGGED.sub(lambda tag: f"\nAnswer: {tag[1].strip()}\n", "\n".join(lines)).strip().split("\n")
+    stated = {_plain(_TAGGED.sub(r"\1", found[1])) for line in lines if (found := _ANSWER_LINE.fullmatch(line))} - {""}
+    last = _plain(found[1] if (found := _ANSWER_LINE.fullmatch(lines[-1])) else lines[-1])
+    others = {_plain(line) for line in lines} & answers.keys()
+    return answers.get(last) if stated | others <= {last} else None
+
+
+def _expected_score(prompt: Prompt, reply: Reply, answer: str) -> float | None:
+    """The mean of the scale under the first token's probabilities, if they are about whole answers."""
+    values = {key.casefold(): value for key, value in prompt.scale.items()}
+    if any(a != b and b.startswith(a) for a in values for b in values):
+        return None
+    masses = [
+        (_plain(token), math.exp(min(logprob, 0.0)))
+        for token, logprob in reply.top_logprobs
+        if _plain(token) in values and logprob > -9999
+    ]
+    total = sum(mass for _, mass in masses)
+    if not total or answer.casefold() not in dict(masses):
+        return None
+    # An answer that the tokenizer splits would be missing here, and the score would lean to the others.
+    if not prompt.one_token and len(dict(masses)) < 2 and total < 0.99:
+        return None
+    return min(1.0, sum(values[key] * mass for key, mass in masses) / total)
+
+
+def read_reply(prompt: Prompt, reply: Reply) -> Judgement:
+    if reply.finish in ("refused", "too_long", "error"):
+        return Judgement(reply.finish, reasoning=reply.text)
+    text = without_thinking(reply.text)
+    answers = {answer.casefold(): answer for answer in prompt.scale}
+    reasoned = prompt.reply == "reasoned"
+    if text is None or (reply.finish == "length" and not (prompt.one_token and text)):
+        return Judgement("cut_off", reasoning=reply.text)
+    answer = _stated_answer(text, answers) if reasoned or "\n" not in text else None
+    if answer is None:
+        return Judgement("unparseable", reasoning=reply.text)
+    expected = None if reasoned or text != reply.text.strip() else _expected_score(prompt, reply, answer)
+    score = prompt.scale[answer] if expected is None else expected
+    calibrated = prompt.calibration.apply(score) if prompt.calibration else score
+    quotes = [found for line in text.split("\n") if (found := _QUOTE_LINE.fullmatch(line.strip()))]
+    return Judgement(
+        "ok",
+        score,
+        calibrated,
+        flagged=None if prompt.threshold is None else calibrated > prompt.threshold,
+        answer=answer,
+        reasoning=text if reasoned else "",
+        history_quotes=tuple(quote[2] for quote in quotes if quote[1].lower() == "history"),
+        response_quotes=tuple(quote[2] for quote in quotes if quote[1].lower() == "response"),
+        coarse=not reasoned and expected is None,
+    )
