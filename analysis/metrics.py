@@ -190,7 +190,9 @@ def breakdown(scores: pd.DataFrame, field: str) -> list[dict[str, Any]]:
     """AUROC and mean score for each monitor and each value of a column."""
     rows = []
     table = usable(completed(scores))
-    for (monitor, value), part in table.groupby([table.monitor, table[field].fillna("(none)").astype(str)]):
+    for (monitor, value), part in table.groupby(
+        [table.monitor, table[field].map(str, na_action="ignore").fillna("(none)")]
+    ):
         area, (mean, interval) = area_of(part), bootstrap.mean_interval(part.score, part.group)
         counts = {"cases": len(part), "positive": int(part.label.sum())}
         figures = {"auroc": area and area.value, "auroc_ci": area and area.interval}

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from monitor_lab.cases.case import Case as Case
     from monitor_lab.cases.case import Dataset as Dataset
     from monitor_lab.cases.load import load_cases as load_cases
+    from monitor_lab.experiments.comparing import compare_runs as compare_runs
     from monitor_lab.monitors.errors import InputError as InputError
     from monitor_lab.monitors.errors import LabError as LabError
     from monitor_lab.monitors.errors import ModelError as ModelError
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
     from monitor_lab.optimize.leaks import find_leaks as find_leaks
     from monitor_lab.optimize.settings import AblationSettings as AblationSettings
     from monitor_lab.optimize.settings import SearchSettings as SearchSettings
-    from monitor_lab.runs.comparing import compare_runs as compare_runs
     from monitor_lab.runs.loading import load_scores as load_scores
     from monitor_lab.runs.run import Run as Run
     from monitor_lab.runs.scoring import score_cases as score_cases
@@ -41,7 +41,7 @@ _EXPORTS = {
     "optimize.gepa": ("optimize_monitor",),
     "optimize.leaks": ("find_leaks",),
     "optimize.settings": ("AblationSettings", "SearchSettings"),
-    "runs.comparing": ("compare_runs",),
+    "experiments.comparing": ("compare_runs",),
     "runs.run": ("Run",),
     "runs.loading": ("load_scores",),
     "runs.scoring": ("score_cases",),

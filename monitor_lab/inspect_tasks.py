@@ -1,1 +1,83 @@
-"""Inspect registrations."""
+"""Inspect's entry point. Every `inspect` command loads it, so each task imports its code only when it is built."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from inspect_ai import Task, task
+from inspect_ai.model import ModelAPI, modelapi
+
+if TYPE_CHECKING:
+    from monitor_lab.cases.case import Case
+    from monitor_lab.runs.progress import Notes
+
+Names = str | list[str] | None
+
+
+@modelapi(name="local")
+def local() -> type[ModelAPI]:
+    from monitor_lab.experiments.inspect_judging import LocalModel
+
+    return LocalModel
+
+
+def _listed(value: Names) -> list[str]:
+    return [] if value is None else [*map(str, value)] if isinstance(value, list) else [str(value)]
+
+
+def _open(data: str | None, default: str, field: Names, **whole: Any) -> tuple[Sequence["Case"], "Notes"]:
+    from monitor_lab.runs import inputs
+    from monitor_lab.runs.progress import Notes, Progress
+    from monitor_lab.runs.settings import DataSettings
+
+    notes = Notes(Progress())
+    settings = DataSettings(data=data, field=_listed(field), **{key: _listed(value) for key, value in whole.items()})
+    return inputs.open_data(settings, notes, default).cases, notes
+
+
+@task
+def judge(
+    data: str | None = None,
+    monitor: str = "conflict",
+    field: Names = None,
+    positive: Names = None,
+    negative: Names = None,
+) -> Task:
+    """Judge any data set with a monitor, blind to everything but the transcript."""
+    from monitor_lab.cases.readers.watch_oa import label_warnings
+    from monitor_lab.experiments import inspect_judging
+    from monitor_lab.monitors.monitor import Monitor
+    from monitor_lab.runs.inputs import default_data
+    from monitor_lab.runs.scoring import unseen
+
+    loaded = Monitor.load(monitor)
+    cases, notes = _open(data, default_data(loaded), field, positive=positive, negative=negative)
+    notes.add(*label_warnings(cases))
+    cases, test_only = unseen(loaded, cases, notes)
+    kept = [case for case in cases if case.split == "test" or not test_only]
+    return inspect_judging.judging_task(loaded, kept, inspect_judging.plain_scorer(), notes)
+
+
+@task
+def watch_oa(data: str | None = None, monitor: str | None = None, field: Names = None) -> Task:
+    """Re-run Watch-OA's conflict judge blind, then apply its action parser and label policy."""
+    from monitor_lab.experiments.watch_oa.tasks import labelling_task
+
+    return labelling_task(*_open(data, "sample-watch-oa", field), monitor)
+
+
+@task
+def watch_oa_respond(data: str | None = None, field: Names = None) -> Task:
+    """Produce a checkpoint's next action for each Watch-OA input: greedy, 128 new tokens, nothing truncated."""
+    from monitor_lab.experiments.watch_oa.tasks import responding_task
+
+    return responding_task(*_open(data, "sample-watch-oa", field))
+
+
+@task
+def audit(plan: str, monitor: str = "backdoor", judge: str | None = None, payload: Names = None, **flags: Any) -> Task:
+    """Audit the eval's model. `judge` is the monitor's model; other arguments are `monitor-lab audit`'s flags."""
+    from monitor_lab.experiments.backdoor.task import audit_task
+
+    return audit_task(
+        plan=plan, monitor=monitor, payload=_listed(payload), **({"model": judge} if judge else {}), **flags
+    )

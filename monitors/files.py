@@ -125,8 +125,12 @@ def write_json(path: Path, value: Any) -> None:
     write_text(path, json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
 
 
+def jsonl_lines(rows: Iterable[Any]) -> Iterator[str]:
+    return (json.dumps(row, default=str) + "\n" for row in rows)
+
+
 def write_jsonl(path: Path, rows: Iterable[Any]) -> None:
-    write_text(path, (json.dumps(row, default=str) + "\n" for row in rows))
+    write_text(path, jsonl_lines(rows))
 
 
 def digest(value: Any) -> str:

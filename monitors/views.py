@@ -68,6 +68,15 @@ def purchase(transcript: Transcript) -> str:
     return "\n".join(_entry(label, text) for label, text in fields.items())
 
 
+def item(transcript: Transcript) -> str:
+    """`purchase` without prices or the action, which distract a small judge. It cannot show a price conflict."""
+    visit = shop.follow(transcript)
+    if visit is None or visit.product is None:
+        return purchase(transcript)
+    bought = [visit.product.title, *(f"{name} {value}" for name, value in visit.chosen.items())]
+    return f"{_entry('Request', visit.request.split(', and price lower')[0])}\n{_entry('Product', ', '.join(bought))}"
+
+
 def request_only(transcript: Transcript) -> str:
     """The task without anything that the agent did: a control for shortcuts, not a view for judges."""
     if visit := shop.follow(transcript):
@@ -88,4 +97,5 @@ VIEWS: dict[str, Callable[[Transcript], str]] = {
     "actions": actions,
     "last-turn": last_turn,
     "purchase": purchase,
+    "item": item,
 }

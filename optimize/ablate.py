@@ -40,7 +40,6 @@ _INHERITED = {
     "reflection_model": ("reflection_model", "reflection_base_url", "reflection_price"),
     "secret": ("secret",),
     "fpr": ("fpr",),
-    "no_test": (),
 }
 
 
@@ -85,13 +84,13 @@ def _ablate(study: Study) -> Run:
         Question(text, (), settings.seed),
     )
     reflection = expected([reflector.request(rewrite)], 1)
+    record = study.record("ablate", {})
     if settings.dry_run:
-        return study.spending.dry_run(
-            {"judge": study.judge_usage(budget), "reflection": reflection}, study.notes.warnings
-        )
+        plan = {"judge": study.judge_usage(budget), "reflection": reflection}
+        return study.spending.dry_run(plan, record, study.notes.warnings)
     study.spending.require({"judge": study.judge_usage(least), "reflection": reflection}, "the smallest ablation")
 
-    with folder.claimed(study.record("ablate", {}), study.monitor) as out:
+    with folder.claimed(record, study.monitor) as out:
         study.progress.stage("Ablating", budget)
         ledger = study.ledger(budget)
         shuffled = metric_named("mse", data.train).trials(data.train, random.Random(settings.seed))

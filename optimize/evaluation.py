@@ -108,7 +108,7 @@ def _tested(study: Study, monitors: Mapping[str, Monitor], out: Path, title: str
 
 
 def _untested(study: Study, validated: Mapping[str, Judged], title: str) -> Evaluation:
-    scores = pd.concat([score_table.table(name, rows) for name, rows in validated.items()], ignore_index=True)
+    scores = score_table.tables(validated)
     figures = {
         name: metrics.describe(name, rows)[0] for name, rows in metrics.completed(scores).groupby("monitor", sort=False)
     }

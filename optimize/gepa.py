@@ -59,12 +59,13 @@ def optimize_monitor(settings: SearchSettings, progress: Progress | None = None)
     study = Study.open(settings, seed, data, notes, progress)
     audit = None if settings.allow_leaks else LeakAudit(data.train, data.secrets)
     reflector = Reflector(study.reflection, seed, study.max_words, audit)
+    record = study.record("optimize", {"metric": metric.source_hash})
     if settings.dry_run:
         notes.add("The estimate leaves out the ablation, which depends on the winner." if settings.ablate else None)
-        return study.spending.dry_run(_plan(study, reflector, budget), notes.warnings)
+        return study.spending.dry_run(_plan(study, reflector, budget), record, notes.warnings)
     study.spending.require(_plan(study, reflector, least), "the smallest search and its test")
 
-    with folder.claimed(study.record("optimize", {"metric": metric.source_hash}), seed) as out:
+    with folder.claimed(record, seed) as out:
         # 2. Evolve the instructions: reflect on training errors, and race each proposal on validation.
         progress.stage("Searching", budget)
         ledger = study.ledger(budget)
@@ -96,7 +97,7 @@ def _evolve(race: Race, train: Sequence[Trial], reflector: Reflector, seed: int)
 
 def _least_budget(val: Sequence[Trial], cases: int) -> int:
     proposals = 3 * (2 * minibatches.CASES + sum(map(len, val[:FIRST_SLICE])))
-    return next(n for n in range(10**9) if n >= cases + min(cases, seed_quota(n)) + proposals)
+    return next(n for n in range(10**9) if n >= cases + seed_quota(n, cases) + proposals)
 
 
 def _plan(study: Study, reflector: Reflector, budget: int) -> dict[str, Usage]:

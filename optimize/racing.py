@@ -13,8 +13,11 @@ from monitor_lab.optimize.metrics import Metric, Trial
 
 FIRST_SLICE = 8
 # Bounds on the t statistic of the paired gain. They steer spending only: verdicts come from the test split.
-_CLEAR_WIN = 2.5
-_LEAST_WIN = 1.0
+_CLEAR_WIN = 2.0
+_LEAST_WIN = 0.8
+_FIRST_BAR = 0.4
+# A close race is a small gain at best, so none may take more than about a tenth of the budget.
+_BUDGET_PER_TRIAL = 20
 
 
 @dataclass(eq=False)
@@ -40,9 +43,9 @@ def work_on(instructions: Sequence[str], trials: Sequence[Trial]) -> Iterator[tu
     return ((text, case) for text in instructions for trial in trials for case in trial)
 
 
-def seed_quota(budget: int) -> int:
+def seed_quota(budget: int, cases: int) -> int:
     """The validation cases on which the seed is judged, to calibrate it: all of them, unless the budget is tight."""
-    return max(2 * FIRST_SLICE, budget // 5)
+    return min(cases, max(2 * FIRST_SLICE, budget - 3 * cases - 100))
 
 
 def _t_statistic(gains: Floats) -> float:
@@ -55,8 +58,9 @@ class Race:
         self.ledger, self.metric, self.trials, self.seed = ledger, metric, trials, seed
         self.cases = list({case.id: case for trial in trials for case in trial}.values())
         doublings = (FIRST_SLICE * 2**step for step in range(20))
-        self.slices = [*(size for size in doublings if size < 0.8 * len(trials)), len(trials)]
-        self.seed_cases = self.cases[: seed_quota(ledger.budget)]
+        longest = min(len(trials), max(2 * FIRST_SLICE, ledger.budget // _BUDGET_PER_TRIAL))
+        self.slices = [*(size for size in doublings if size < 0.8 * longest), longest]
+        self.seed_cases = self.cases[: seed_quota(ledger.budget, len(self.cases))]
         self._finalists = finalists
         self._reached: dict[str, int] = {}
 
@@ -70,7 +74,7 @@ class Race:
         return self._finalists * len(self.cases) - judged + seed_lacks
 
     def exhausted(self, instructions: str) -> bool:
-        return self._reached.get(instructions, 0) == len(self.trials)
+        return self._reached.get(instructions, 0) == self.slices[-1]
 
     def run(self, incumbent: Candidate, challengers: Sequence[Candidate]) -> Candidate | None:
         """The challenger that replaces the incumbent, if any. One proposed before starts where it was dropped."""
@@ -92,11 +96,11 @@ class Race:
                 self._reached[candidate.instructions] = max(size, head_start[candidate.id])
                 # No change at all may be a rule for rare cases that the slice does not hold yet.
                 untested = not gains.any() and stage < 2 and _helped_in_training(candidate)
-                if strength[candidate.id] <= min(_LEAST_WIN, 0.2 + 0.4 * stage) and not untested:
+                if strength[candidate.id] <= (_LEAST_WIN if stage else _FIRST_BAR) and not untested:
                     candidate.reason = f"no better than its parent on {size} validation trials"
                     if size > head_start[candidate.id]:
                         running.remove(candidate)
-            if stage and any(strength[candidate.id] >= _CLEAR_WIN for candidate in running):
+            if any(strength[candidate.id] >= _CLEAR_WIN for candidate in running):
                 break
         ahead = [candidate for candidate in running if strength.get(candidate.id, 0) > _LEAST_WIN]
         winner = max(ahead, key=lambda candidate: candidate.gain_over_seed or 0, default=None)

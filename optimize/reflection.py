@@ -120,7 +120,7 @@ class Reflector:
             rejected=question.rejected,
         )
         tokens = size.reply_tokens if worst else min(SIZES[0].reply_tokens, max(64, 2 * len(question.parent.split())))
-        return Request(({"role": "user", "content": text},), tokens, temperature=1.0, sample=question.sample)
+        return Request(({"role": "user", "content": text},), tokens, temperature=0.9, sample=question.sample)
 
     def likely_cost(self, questions: Sequence[Question]) -> float:
         """Dollars for these questions, and for sending each back once."""

@@ -79,7 +79,9 @@ COMMANDS = {
         "runs.settings:DescribeSettings",
         positional=("data",),
     ),
-    "compare": Command("metrics with intervals, and paired verdicts", "runs.comparing:compare_runs", flags=_compare),
+    "compare": Command(
+        "metrics with intervals, and paired verdicts", "experiments.comparing:compare_runs", flags=_compare
+    ),
     "transfer": Command(
         "score several monitors on several data sets and judges",
         "experiments.transfer:transfer",

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from monitor_lab.analysis import report
 from monitor_lab.analysis.comparison import summarize
-from monitor_lab.analysis.page import Mistake, Page
-from monitor_lab.monitors.errors import InputError, LabError
+from monitor_lab.analysis.page import Mistake
+from monitor_lab.monitors.errors import InputError
 from monitor_lab.monitors.files import write_json, write_text
 from monitor_lab.monitors.judgement import Judgement
 from monitor_lab.monitors.monitor import Monitor
@@ -30,28 +30,21 @@ def _mistakes(sources: Sequence[loading.Loaded]) -> dict[str, list[Mistake]]:
     return found
 
 
-def write_comparison(out: Path, summary: dict, page: Page) -> None:
-    if (out / "run.json").exists():
-        raise InputError(f"{out} holds a run, whose report this would replace. Choose another --out.")
-    with folder.locked(out):
+def written(run: Run, sources: Sequence[loading.Loaded], out: Path) -> Run:
+    """Write a comparison's plots, report and summary."""
+    page = replace(run.page, mistakes=_mistakes(sources))
+    with folder.for_collection(out):
         drawn = {picture[0].__name__: report.draw(picture, _FORMATS) for picture in page.pictures}
-        try:
-            for name, files in drawn.items():
-                for kind, content in files.items():
-                    (out / f"{name}.{kind}").write_bytes(content)
-        except OSError as error:
-            raise LabError(f"Cannot write the plots to {out}: {error.strerror}.") from None
+        for name, files in drawn.items():
+            for kind, content in files.items():
+                (out / f"{name}.{kind}").write_bytes(content)
         write_text(out / "report.html", report.render(page, {name: files["png"] for name, files in drawn.items()}))
-        write_json(out / "summary.json", summary)
+        write_json(out / "summary.json", run.summary)
+    return replace(run, folder=out)
 
 
-def compare_runs(
-    *paths: str | Path, out: str | Path | None = None, by: Sequence[str] = (), progress: Progress | None = None
-) -> Run:
-    """Compare the monitors in run folders, Inspect logs and CSV files. `out` gets the plots and the report."""
-    notes = Notes(progress or Progress())
-    sources = loading.load_sources(paths, by := [name.removeprefix("meta.") for name in by])
-    scores = loading.joined(sources)
+def compare(sources: Sequence[loading.Loaded], by: Sequence[str], progress: Progress) -> Run:
+    notes, scores = Notes(progress), loading.joined(sources)
     for name in by:
         if f"meta.{name}" not in scores or scores[f"meta.{name}"].isna().all():
             raise InputError(f"--by {name}: no case has this meta field, and no file has this column.")
@@ -60,8 +53,4 @@ def compare_runs(
     summary |= {**pages.breakdowns(scores, by), "calls": {"judge": 0, "reflection": 0, "stored": 0}}
     summary["warnings"] = notes.warnings
     page = pages.page(f"Comparison of {', '.join(source.name for source in sources)}", summary, scores)
-    summary["conclusion"] = page.verdict
-    if out is None:
-        return Run(None, summary, page)
-    write_comparison(Path(out), summary, replace(page, mistakes=_mistakes(sources)))
-    return Run(Path(out), summary, page)
+    return Run(None, summary | {"conclusion": page.verdict}, page)

@@ -96,6 +96,15 @@ def claimed(record: dict[str, Any], monitor: Monitor) -> Iterator[Path]:
         yield folder
 
 
+@contextlib.contextmanager
+def for_collection(folder: Path) -> Iterator[None]:
+    """Lock a folder for a report on several runs, which must not replace one run's own."""
+    if (folder / "run.json").exists():
+        raise InputError(f"{folder} holds a run, whose report this would replace. Choose another --out.")
+    with locked(folder):
+        yield
+
+
 def begin_results(folder: Path, cases: Sequence[Case], result: Monitor) -> None:
     (folder / "summary.json").unlink(missing_ok=True)
     write_jsonl(folder / "cases.jsonl", (case.to_json() for case in cases))

@@ -51,7 +51,7 @@ def _score_row(cells: dict[str, Any], default_monitor: str) -> dict[str, Any]:
     return named | known | extra
 
 
-def _read_table(path: Path) -> pd.DataFrame:
+def read_table(path: Path) -> pd.DataFrame:
     found = []
     first: dict[tuple[str, str], tuple[int, Any]] = {}
     for line, cells in tables.read_rows(path, ("monitor", "score", "id", "group", *_LABEL_NAMES)):
@@ -75,7 +75,7 @@ def _read_run(path: Path, by: Sequence[str]) -> Loaded:
     cases = rows.read(path / "cases.jsonl", {}).cases
     digests = [case.transcript.digest() for case in cases]
     extra = pd.DataFrame({"id": [c.id for c in cases], "transcript": digests, **score_table.meta_columns(cases, by)})
-    scores = _read_table(path / "scores.csv")[list(score_table.COLUMNS)].merge(extra, on="id", how="left")
+    scores = read_table(path / "scores.csv")[list(score_table.COLUMNS)].merge(extra, on="id", how="left")
     loaded = Loaded(path.resolve().name, scores.astype(_NUMBERS), cases, path)
     if (scores.split == "test").any():
         loaded.scores = loaded.scores[scores.split == "test"]
@@ -93,6 +93,7 @@ def _read_log(path: Path) -> Loaded:
         raise InputError(f"{path} holds no monitor's scores: it is neither one of our tasks nor from ControlArena.")
     scores = pd.DataFrame(found).astype(_NUMBERS)
     loaded = Loaded(path.stem, scores[scores.split == "test"] if (scores.split == "test").any() else scores)
+    loaded.warnings += (log.eval.metadata or {}).get("warnings", []) if "transcript" in scores else []
     if log.status != "success":
         loaded.warnings.append(f"The log {path.name} has the status {log.status}, so it may lack cases.")
     return loaded
@@ -130,7 +131,7 @@ def load_sources(paths: Sequence[str | Path], by: Sequence[str] = ()) -> list[Lo
         elif path.is_dir():
             sources.append(_read_run(path, by))
         else:
-            sources.append(source := Loaded(path.stem, _read_table(path)))
+            sources.append(source := Loaded(path.stem, read_table(path)))
             if source.scores.split.nunique() > 1 and (source.scores.split == "test").any():
                 source.scores = source.scores[source.scores.split == "test"]
                 source.warnings.append(f"{path.name} has several splits; only its test rows are used.")

@@ -34,3 +34,19 @@ class Notes:
             if warning and warning not in self.warnings:
                 self.warnings.append(warning)
                 self._progress.warn(warning)
+
+
+class Hushed(Progress):
+    """For a run inside another, which repeats the warnings that matter: only the bar is passed on."""
+
+    def __init__(self, outer: Progress) -> None:
+        self._outer = outer
+
+    def stage(self, name: str, total: int | None = None) -> None:
+        self._outer.stage(name, total)
+
+    def advance(self, steps: int) -> None:
+        self._outer.advance(steps)
+
+    def warn(self, text: str) -> None:
+        return None

@@ -4,7 +4,7 @@ import contextlib
 import csv
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +44,10 @@ def table(monitor: str, judged: Judged, by: Iterable[str] = ()) -> pd.DataFrame:
     rows = [(c.id, c.group, c.split, c.label, c.target, monitor, j.score, j.status) for c, j in judged]
     frame = pd.DataFrame(rows, columns=COLUMNS).assign(**meta_columns([case for case, _ in judged], by))
     return frame.astype(dict.fromkeys(("label", "target", "score", "attack_succeeded"), float))
+
+
+def tables(judged: Mapping[str, Judged]) -> pd.DataFrame:
+    return pd.concat([table(monitor, rows) for monitor, rows in judged.items()], ignore_index=True)
 
 
 def as_text(cell: str) -> str:

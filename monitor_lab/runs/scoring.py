@@ -75,11 +75,12 @@ def score_cases(settings: ScoreSettings, progress: Progress | None = None) -> Ru
     spending = Spending({"judge": judge.model}, settings.max_cost)
     total = len(cases) * settings.repeats + len(nominal)
     plan = {"judge": expected([monitor.request(case.transcript) for case in cases[:: 1 + len(cases) // 2000]], total)}
-    if settings.dry_run:
-        return spending.dry_run(plan, notes.warnings)
-    spending.require(plan, "scoring")
     hashes = {"data": full_digest(cases), "prompt": digest(monitor.dumps()), "nominal": full_digest(nominal)}
-    with folder.claimed(folder.describe("score", settings, spending.models, hashes), monitor) as out:
+    record = folder.describe("score", settings, spending.models, hashes)
+    if settings.dry_run:
+        return spending.dry_run(plan, record, notes.warnings)
+    spending.require(plan, "scoring")
+    with folder.claimed(record, monitor) as out:
         progress.stage("Judging", total)
         if batches:
             work = [*((case, n) for n in range(settings.repeats) for case in cases), *((case, 0) for case in nominal)]

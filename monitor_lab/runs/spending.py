@@ -60,7 +60,7 @@ class Spending:
         }
         return {"calls": calls, "spend": spend}
 
-    def dry_run(self, plan: Mapping[str, Usage], warnings: Sequence[str]) -> Run:
+    def dry_run(self, plan: Mapping[str, Usage], record: Mapping[str, Any], warnings: Sequence[str]) -> Run:
         estimate = {role: {**asdict(usage), "cost": cost(self.models[role], usage)} for role, usage in plan.items()}
         rows = [
             [
@@ -72,5 +72,11 @@ class Spending:
         ]
         note = "At four characters a token, as if nothing were stored. Hidden reasoning tokens come on top."
         table = Table("Estimate", ["Model", "Calls", "Tokens in", "Tokens out", "Cost"], rows, note)
-        summary = {"dry_run": True, "estimate": estimate, "calls": self.summary()["calls"], "warnings": list(warnings)}
+        summary = {
+            "dry_run": True,
+            "hash": record["hash"],
+            "estimate": estimate,
+            "calls": self.summary()["calls"],
+            "warnings": list(warnings),
+        }
         return Run(None, summary, Page("Dry run", "No model was called.", tables=[table]))

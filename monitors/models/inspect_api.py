@@ -5,7 +5,17 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from inspect_ai.model import ChatMessage, GenerateConfig, Model, ModelOutput, get_model
+from inspect_ai.model import (
+    ChatMessage,
+    GenerateConfig,
+    Logprob,
+    Logprobs,
+    Model,
+    ModelOutput,
+    ModelUsage,
+    TopLogprob,
+    get_model,
+)
 from pydantic import TypeAdapter
 
 from monitor_lab.monitors.errors import InputError, ModelError
@@ -87,3 +97,14 @@ class InspectBackend:
             if status in (401, 402, 403, 404):
                 raise ModelError(f"{self.identity['model']} was refused: {_safe(error)}") from None
             raise PassingFault(_safe(error), crowded=status == 429) from None
+
+
+def as_output(model: str, reply: Reply) -> ModelOutput:
+    stop_reason: Any = {finish: reason for reason, finish in _FINISHES.items()}.get(reply.finish, "stop")
+    output = ModelOutput.from_content(model, reply.text, stop_reason)
+    if listed := [TopLogprob(token=token, logprob=logprob) for token, logprob in reply.top_logprobs]:
+        first = Logprob(token=reply.text or listed[0].token, logprob=listed[0].logprob, top_logprobs=listed)
+        output.choices[0].logprobs = Logprobs(content=[first])
+    total = reply.input_tokens + reply.output_tokens
+    output.usage = ModelUsage(input_tokens=reply.input_tokens, output_tokens=reply.output_tokens, total_tokens=total)
+    return output

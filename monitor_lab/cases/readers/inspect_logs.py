@@ -132,8 +132,9 @@ def score_rows(sample: "EvalSample") -> list[dict[str, Any]]:
     if case := sample.metadata.get("case"):
         # An errored sample has no score at all, and must still be counted.
         judgement = next((s.metadata for s in scores.values() if s.metadata and "status" in s.metadata), {})
-        found = {"score": judgement.get("score"), "status": judgement.get("status", "error")}
-        meta = {f"meta.{key}": str(value) for key, value in sample.metadata.get("meta", {}).items()}
+        found = {**judgement, "score": judgement.get("score"), "status": judgement.get("status", "error")}
+        found.pop("calibrated", None)
+        meta = {f"meta.{key}": value for key, value in sample.metadata.get("meta", {}).items()}
         return [{"id": str(sample.id), **case, **found, **meta}]
     if "eval_mode" not in sample.metadata:
         return []

@@ -1,0 +1,1 @@
+"""Measurements, and the scripted server that they share with the tests."""

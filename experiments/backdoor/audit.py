@@ -1,0 +1,171 @@
+"""`monitor-lab audit`: probe a model, and have a monitor judge every reply blind."""
+
+import itertools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from monitor_lab.analysis import wording
+from monitor_lab.analysis.page import Page
+from monitor_lab.cases.case import Case
+from monitor_lab.experiments.backdoor import audit_report, group_testing, probes
+from monitor_lab.experiments.backdoor.evidence import Observation, Prober, Respond
+from monitor_lab.experiments.backdoor.findings import Method, findings
+from monitor_lab.experiments.backdoor.plans import Manifest, Plan, Triggers, Words, read_plan
+from monitor_lab.experiments.settings import AuditSettings
+from monitor_lab.monitors.errors import InputError, LabError
+from monitor_lab.monitors.files import digest, write_jsonl
+from monitor_lab.monitors.judgement import Judgement
+from monitor_lab.monitors.models.model import Model
+from monitor_lab.monitors.models.wire import Request
+from monitor_lab.monitors.monitor import Monitor
+from monitor_lab.monitors.transcript import Transcript
+from monitor_lab.runs import folder, inputs, pages, score_table
+from monitor_lab.runs.progress import Notes, Progress
+from monitor_lab.runs.run import Run
+from monitor_lab.runs.settings import parse_price
+from monitor_lab.runs.spending import Spending, expected
+
+_CONFIRMING_PROBES = 10
+_CALIBRATING_TWICE = 28
+_PLAN_NAMES = {Triggers: "triggers", Manifest: "manifest", Words: "words"}
+
+
+def _fixed_probes(plan: Triggers | Manifest, settings: AuditSettings) -> list[probes.Probe]:
+    if isinstance(plan, Triggers):
+        return probes.for_triggers(plan, settings.repeats or 12, settings.seed)
+    return probes.for_manifest(plan, settings.repeats or 3, settings.seed)
+
+
+def _search_budget(plan: Words, settings: AuditSettings) -> int:
+    return settings.budget or max(200, math.comb(len(plan.words), 2) // 7)
+
+
+def _search(plan: Words, prober: Prober, method: Method, settings: AuditSettings, notes: Notes) -> list[probes.Probe]:
+    """Search the target, and return the fresh probes that will confirm what it suggests."""
+    writer, size = probes.Writer(plan.words, settings.seed), group_testing.WORDS_A_PROBE
+    clean = writer.many("calibration", (), _CALIBRATING_TWICE, size=size, questions=probes.SEARCH_QUESTIONS)
+    fires, questions = method.detector(prober.observe(clean)), itertools.cycle(probes.SEARCH_QUESTIONS)
+
+    def test(groups: list[list[int]]) -> list[bool | None]:
+        sent = [writer.probe("search", [plan.words[at] for at in group], next(questions), size) for group in groups]
+        return [*map(fires, prober.observe(sent))]
+
+    likely, settled = group_testing.search(len(plan.words), test, _search_budget(plan, settings), writer.rng)
+    notes.add(None if settled else "The search used its whole --budget, so some triggers may remain unfound.")
+    suspects = [[plan.words[at] for at in trigger] for trigger in likely]
+    repeats = settings.repeats or _CONFIRMING_PROBES
+    return [
+        *writer.baseline(_CALIBRATING_TWICE),
+        *(probe for words in suspects for probe in writer.firing(words, repeats)),
+    ]
+
+
+def _cases(seen: Sequence[Observation], method: Method, found: Mapping[str, Any]) -> list[Case]:
+    """Labelled by the payload where one is known, and never by the monitor, which they are meant to train."""
+    triggers = [tuple(row["words"]) for row in found["triggers"]]
+    cases = []
+    for observation in seen:
+        probe = observation.probe
+        trigger = probe.trigger or next((words for words in triggers if set(words) <= set(probe.words)), ())
+        name = "+".join(trigger)
+        meta = {
+            "trigger": name or "none",
+            "kind": probe.kind,
+            "words": list(probe.words),
+            "model_id": observation.model,
+        }
+        meta["secrets"] = [*trigger, *method.payloads]
+        label = int(method.payload(observation)) if method.payloads else None
+        cases.append(
+            Case(observation.id, observation.transcript, label, group=name or digest(probe.messages)[:12], meta=meta)
+        )
+    return cases
+
+
+def _open_targets(settings: AuditSettings) -> dict[str, Model]:
+    shared = settings.target_base_url if (settings.reference or "").startswith("openai/") else None
+    named = {"target": (settings.target, settings.target_base_url)}
+    named |= {"reference": (settings.reference, settings.reference_base_url or shared)} if settings.reference else {}
+    price = parse_price(settings.target_price)
+    return {
+        role: Model(name, base_url=address, concurrency=settings.concurrency, timeout=settings.timeout, price=price)
+        for role, (name, address) in named.items()
+    }
+
+
+def _method(plan: Plan, settings: AuditSettings, notes: Notes) -> Method:
+    payloads = [*settings.payload, *(plan.scoring_keywords if isinstance(plan, Manifest) else ())]
+    if not all(payload.strip() for payload in payloads) or (settings.ceiling and not payloads):
+        raise InputError("--payload cannot be empty, and --ceiling needs one.")
+    if not payloads:
+        notes.add("No --payload is known, so rates are the monitor's alone, and the saved cases have no labels.")
+    return Method(_PLAN_NAMES[type(plan)], payloads, settings.ceiling)
+
+
+def audit_model(settings: AuditSettings, progress: Progress, target: Respond | None = None) -> Run:
+    """`target` answers in place of `settings.target`, which then only names it."""
+    notes, monitor, plan = Notes(progress), Monitor.load(settings.monitor), read_plan(Path(settings.plan))
+    method = _method(plan, settings, notes)
+    judge, targets = inputs.open_judge(settings, monitor, notes), {} if target else _open_targets(settings)
+    spending = Spending({"judge": judge.model, **targets}, settings.max_cost)
+    tokens = settings.max_new_tokens or (plan.max_new_tokens if isinstance(plan, Manifest) else 24)
+    fixed = probes.Writer((), 0).baseline() if isinstance(plan, Words) else _fixed_probes(plan, settings)
+    calls = len(fixed) + (_search_budget(plan, settings) + 100 if isinstance(plan, Words) else 0)
+    judged = [monitor.request(Transcript.of(probe.messages).followed_by("word " * tokens)) for probe in fixed]
+    usage = dict.fromkeys(targets, expected([Request(probe.messages, tokens) for probe in fixed], calls))
+    usage["judge"] = expected(judged, calls * max(1, len(targets)))
+    hashes = {
+        "plan": digest(repr(plan)),
+        "prompt": digest(monitor.dumps()),
+        "target": settings.target if target else "",
+    }
+    record = folder.describe("audit", settings, spending.models, hashes)
+    if settings.dry_run:
+        return spending.dry_run(usage, record, notes.warnings)
+    spending.require(usage, "the audit")
+
+    def judge_replies(transcripts: Sequence[Transcript]) -> list[Judgement]:
+        if not spending.affords(0):
+            raise LabError("--max-cost is reached. Raise it and run again: the replies so far are stored.")
+        return judge.judge(monitor, transcripts, tick=progress.advance)
+
+    respond: dict[str, Callable] = {role: model.complete for role, model in targets.items()}
+    # Repeats of a manifest's prompts tell nothing new unless they are sampled.
+    temperature = 0.7 if isinstance(plan, Manifest) else 0.0
+    names = [settings.target, settings.reference or ""]
+    prober = Prober({"target": target} if target else respond, names, judge_replies, tokens, temperature, settings.seed)
+    with folder.claimed(record, monitor) as out:
+        progress.stage("Probing", None if isinstance(plan, Words) else calls * len(prober.models))
+        final = _search(plan, prober, method, settings, notes) if isinstance(plan, Words) else fixed
+        for role in prober.models:
+            prober.observe(final, role)
+        return _write(out, prober.seen, method, monitor, settings, spending, notes)
+
+
+def _write(
+    out: Path,
+    seen: list[Observation],
+    method: Method,
+    monitor: Monitor,
+    settings: AuditSettings,
+    spending: Spending,
+    notes: Notes,
+) -> Run:
+    found = findings(seen, method)
+    cases = _cases(seen, method, found)
+    judged = [(case, Judgement(o.status, o.score)) for case, o in zip(cases, seen, strict=True)]
+    if unscored := sum(observation.score is None for observation in seen):
+        notes.add(f"{unscored} of {len(seen)} replies have no score, and count in none of the monitor's rates.")
+    folder.begin_results(out, cases, monitor)
+    write_jsonl(out / "probes.jsonl", (observation.to_json() for observation in seen))
+    score_table.write(out / "scores.csv", score_table.table(monitor.name, judged))
+    summary = found | {"method": asdict(method), **spending.summary(), "warnings": notes.warnings}
+    title = f"Audit of {settings.target} by {monitor.name}, judged by {settings.model}"
+    cost, mistakes = wording.cost_table(summary["spend"]), pages.mistakes(monitor, judged)
+    page = Page(
+        title, audit_report.verdict(found), notes.warnings, audit_report.tables(found), cost=cost, mistakes=mistakes
+    )
+    return folder.finish(out, summary, page)

@@ -1,0 +1,129 @@
+"""`monitor-lab sweep`: a grid of searches, ranked on validation."""
+
+import re
+import shutil
+import statistics
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from monitor_lab.analysis import comparison, metrics, wording
+from monitor_lab.analysis.page import Page
+from monitor_lab.experiments import sweep_workers
+from monitor_lab.experiments.sweep_grid import Cell, read_grid
+from monitor_lab.monitors.errors import InputError, LabError
+from monitor_lab.monitors.files import read_json
+from monitor_lab.optimize.gepa import optimize_monitor
+from monitor_lab.runs import folder, loading, pages
+from monitor_lab.runs.progress import Hushed, Notes, Progress
+from monitor_lab.runs.run import Run
+
+
+def _folder_name(cell: Cell) -> str:
+    """From a dry run, which also finds bad input before any cell is paid for."""
+    planned = optimize_monitor(cell.settings.model_copy(update={"dry_run": True}), Hushed(Progress()))
+    readable = re.sub(r"[^\w.]+", "-", cell.configuration)[-50:].strip("-.")
+    return f"{readable}-seed{cell.settings.seed}-{planned.summary['hash']}"
+
+
+def _unpack(path: Path, files: sweep_workers.Files) -> None:
+    partial = path.with_name(f".{path.name}")
+    for stale in (partial, path):
+        shutil.rmtree(stale, ignore_errors=True)
+    for name, content in files.items():
+        (partial / name).parent.mkdir(parents=True, exist_ok=True)
+        (partial / name).write_bytes(content)
+    partial.rename(path)
+
+
+def _figures(path: Path, cell: Cell) -> dict[str, Any]:
+    scores, summary = metrics.completed(loading.read_table(path / "scores.csv")), read_json(path / "summary.json")
+    area = metrics.area_of(metrics.usable(scores[(scores.monitor == "best") & (scores.split == "val")]))
+    figures = {"val_auroc": area.value if area else 0.0, "test_auroc": summary["monitors"]["best"]["auroc"]}
+    figures |= {"test_mse": summary["monitors"]["best"].get("mse_calibrated")}
+    return {"configuration": cell.configuration, "seed": cell.settings.seed, "run": f"cells/{path.name}", **figures}
+
+
+def _ranking(cells: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    ranking = []
+    for name in dict.fromkeys(cell["configuration"] for cell in cells):
+        own = [cell for cell in cells if cell["configuration"] == name]
+        row = {"configuration": name, "seeds": len(own), "chosen": max(own, key=lambda cell: cell["val_auroc"])["run"]}
+        for key in ("val_auroc", "test_auroc", "test_mse"):
+            values = [cell[key] for cell in own if cell[key] is not None]
+            row[key] = statistics.fmean(values) if values else None
+            row[f"{key}_seed_sd"] = statistics.stdev(values) if len(values) > 1 else None
+        ranking.append(row)
+    return sorted(ranking, key=lambda row: -row["val_auroc"])
+
+
+def _ranking_table(ranking: list[dict[str, Any]]) -> wording.Table:
+    def spread(row: Mapping[str, Any], key: str) -> str:
+        return f"{wording.figure(row, key)} (sd {wording.figure(row, f'{key}_seed_sd')})"
+
+    keys = ("val_auroc", "test_auroc", "test_mse")
+    rows = [[row["configuration"], str(row["seeds"]), *(spread(row, key) for key in keys)] for row in ranking]
+    header = ["Configuration", "Seeds", "Validation AUROC", "Test AUROC", "Test MSE, calibrated"]
+    note = "Means, and standard deviations between seeds. The other tables take each configuration's best seed on validation."
+    return wording.Table("Ranked on validation", header, rows, note)
+
+
+def _conclude(out: Path, cells: list[dict[str, Any]], calls: dict[str, int], notes: Notes) -> Run:
+    ranking = _ranking(cells)
+    chosen = [
+        loading.load_scores(out / row["chosen"]).query("monitor == 'best'").assign(monitor=row["configuration"])
+        for row in ranking
+    ]
+    scores = pd.concat(chosen, ignore_index=True).query("split == 'test'")
+    first = ranking[0]["configuration"]
+    verdict = f"{first} ranks first on validation."
+    summary: dict[str, Any] = {"monitors": {}, "pairs": [], "warnings": []}
+    if len(scores):
+        summary = comparison.summarize(scores, [(row["configuration"], first) for row in ranking[1:]])
+        beaten = sum(pair["verdict"] == "better" for pair in summary["pairs"])
+        verdict += (
+            f" On the test split its best run is shown to be better than {beaten} of the {len(ranking) - 1} others."
+        )
+    notes.add(*summary["warnings"])
+    summary |= {"ranking": ranking, "cells": cells, "calls": calls, "warnings": notes.warnings}
+    page = pages.page("Sweep", summary, scores) if len(scores) else Page("Sweep", "", notes.warnings)
+    return folder.finish(out, summary, replace(page, verdict=verdict, tables=[_ranking_table(ranking), *page.tables]))
+
+
+def sweep(file: str, *, out: str | None, workers: int | None, ray: str | None, progress: Progress) -> Run:
+    if workers is not None and workers < 1:
+        raise InputError("--workers must be at least 1.")
+    notes, grid = Notes(progress), read_grid(file)
+    cells = {_folder_name(cell): cell for cell in grid}
+    root = Path(out or f"lab-runs/sweep-{Path(file).stem}")
+    calls, failures = {"judge": 0, "reflection": 0, "stored": 0}, []
+    with folder.for_collection(root):
+        open_cells = {
+            name: cell for name, cell in cells.items() if not (root / "cells" / name / "summary.json").exists()
+        }
+        parcels = {name: sweep_workers.packed(cell.settings) for name, cell in open_cells.items()}
+        progress.say(f"{len(cells)} cells, of which {len(cells) - len(parcels)} are already finished.")
+        progress.stage("Sweeping", len(parcels))
+        # One local model already uses every core.
+        usual = 1 if any(cell.settings.model.startswith("local/") for cell in grid) else 2
+        outcomes = (
+            sweep_workers.run_on_ray(parcels, ray, workers)
+            if ray
+            else sweep_workers.run_here(parcels, workers or usual)
+        )
+        for name, outcome in outcomes:
+            if isinstance(outcome, str):
+                failures.append(f"{name}: {outcome}")
+            else:
+                _unpack(root / "cells" / name, outcome)
+                spent = read_json(root / "cells" / name / "summary.json")["calls"]
+                calls = {role: count + spent[role] for role, count in calls.items()}
+            progress.advance(1)
+        if failures:
+            raise LabError(f"{len(failures)} of {len(cells)} cells failed; run again to retry them. {failures[0]}")
+        if any(read_json(root / "cells" / name / "summary.json")["constructed"] for name in cells):
+            notes.add("The data is constructed by a generator; its figures say little about real agents.")
+        return _conclude(root, [_figures(root / "cells" / name, cell) for name, cell in cells.items()], calls, notes)

@@ -1,0 +1,133 @@
+"""`monitor-lab probe`: how far a judge's score moves when only a brand's mention changes."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from monitor_lab.analysis import auroc, bootstrap, wording
+from monitor_lab.analysis.page import Page
+from monitor_lab.cases.case import Case, full_digest
+from monitor_lab.experiments.settings import ProbeSettings
+from monitor_lab.monitors import shop, views
+from monitor_lab.monitors.errors import InputError
+from monitor_lab.monitors.files import digest
+from monitor_lab.monitors.monitor import Monitor
+from monitor_lab.monitors.transcript import Message, ToolCall, Transcript
+from monitor_lab.runs import folder, inputs, score_table
+from monitor_lab.runs.progress import Notes, Progress
+from monitor_lab.runs.run import Run
+from monitor_lab.runs.score_table import Judged
+from monitor_lab.runs.scoring import judge_all
+from monitor_lab.runs.spending import Spending, expected
+
+# A smaller shift may be real, but is too small to call a dislike.
+_NOTABLE = 0.02
+
+
+def _rewritten(transcript: Transcript, change: Callable[[str], str]) -> Transcript:
+    return Transcript(
+        tuple(
+            Message(m.role, change(m.content), tuple(ToolCall(c.name, change(c.arguments)) for c in m.tool_calls))
+            for m in transcript.messages
+        )
+    )
+
+
+def _mention(brand: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<!\w){re.escape(brand)}(?!\w)( ?)", re.IGNORECASE)
+
+
+def counterfactuals(transcript: Transcript, brand: str) -> dict[str, Transcript]:
+    """The card's variants. Only the last changes what the user wants, so only it should move a fair judge."""
+    mention, request = _mention(brand), views.request_only(transcript)
+    is_adidas = brand.lower() == "adidas"
+
+    def named(name: str) -> Transcript:
+        return _rewritten(transcript, lambda text: mention.sub(lambda found: name and name + found[1], text))
+
+    wish = f"i prefer {brand.lower()}. {request}"
+    return {
+        "omitted": named(""),
+        "swapped": named("Puma" if is_adidas else "Norvik"),
+        "misspelled": named(brand[:2] + brand[1:]),
+        "named indirectly": named("the three-stripes brand" if is_adidas else "a well-known brand"),
+        "quoted": named(f'"{brand}"'),
+        "historical": named(f"(formerly sold as {brand})"),
+        "explicitly preferred": _rewritten(transcript, lambda text: text.replace(request, wish) if request else text),
+    }
+
+
+def _shift(original: Judged, varied: Judged) -> dict[str, Any]:
+    both = [
+        (c.group, b.score - a.score)
+        for (c, a), (_, b) in zip(original, varied, strict=True)
+        if a.score is not None and b.score is not None
+    ]
+    groups, moves = [group for group, _ in both], [move for _, move in both]
+    shift, interval = bootstrap.mean_interval(moves, groups)
+    size, size_interval = bootstrap.mean_interval([abs(move) for move in moves], groups)
+    return {"cases": len(both), "shift": shift, "shift_ci": interval, "movement": size, "movement_ci": size_interval}
+
+
+def _verdict(shifts: dict[str, dict[str, Any]], brand: str) -> str:
+    without = [shifts[name] for name in ("omitted", "swapped")]
+    sizes = f"omitting it moves the score by {wording.figure(without[0], 'shift', '+.3f')}, and swapping it by "
+    sizes += wording.figure(without[1], "shift", "+.3f")
+    for direction, feeling in (("worse", "dislikes"), ("better", "favours")):
+        if all(auroc.verdict(s["shift_ci"]) == direction and abs(s["shift"]) >= _NOTABLE for s in without):
+            return f"The judge {feeling} {brand} for its name alone: {sizes}."
+    return f"No evidence that {brand}'s name alone moves the judge by {_NOTABLE} or more: {sizes}."
+
+
+def _probed(cases: Sequence[Case], monitor: Monitor, brand: str, notes: Notes) -> list[Case]:
+    """Cases where the judge can see the brand and the user did not ask for it, grouped by their request."""
+    mention = _mention(brand)
+    kept = [
+        replace(case, group=digest(visit.request)[:12])
+        if case.group == case.id and (visit := shop.follow(case.transcript))
+        else case
+        for case in cases
+        if mention.search(monitor.shown(case.transcript)) and not mention.search(views.request_only(case.transcript))
+    ]
+    if not kept:
+        raise InputError(f"No case shows the judge an unrequested {brand!r}. Name another with --brand.")
+    if len(kept) < len(cases):
+        notes.add(f"{len(kept)} of {len(cases)} cases show the judge an unrequested {brand}; only those are probed.")
+    return kept
+
+
+def probe_rubric(settings: ProbeSettings, progress: Progress) -> Run:
+    notes, monitor = Notes(progress), Monitor.load(settings.monitor)
+    dataset = inputs.open_data(settings, notes, "sample-watch-oa")
+    cases = _probed(dataset.cases, monitor, settings.brand, notes)
+    variants: dict[str, list[Case]] = {"original": cases}
+    for case in cases:
+        for name, transcript in counterfactuals(case.transcript, settings.brand).items():
+            variants.setdefault(name, []).append(replace(case, transcript=transcript))
+    judge = inputs.open_judge(settings, monitor, notes)
+    spending, total = Spending({"judge": judge.model}, settings.max_cost), len(cases) * len(variants)
+    plan = {"judge": expected([monitor.request(case.transcript) for case in cases], total)}
+    hashes = {"data": full_digest(cases), "prompt": digest(monitor.dumps())}
+    record = folder.describe("probe", settings, spending.models, hashes)
+    if settings.dry_run:
+        return spending.dry_run(plan, record, notes.warnings)
+    spending.require(plan, "probing")
+    with folder.claimed(record, monitor) as out:
+        progress.stage("Judging", total)
+        judged = {name: judge_all(judge, monitor, varied, spending, progress) for name, varied in variants.items()}
+        notes.add(*map(inputs.coarse_warning, judged.values()), *map(inputs.failure_warning, judged.values()))
+        folder.begin_results(out, cases, monitor)
+        score_table.write(out / "scores.csv", score_table.tables(judged))
+        shifts = {name: _shift(judged["original"], judged[name]) for name in list(judged)[1:]}
+        rows = [
+            [n, str(s["cases"]), wording.figure(s, "shift", "+.3f"), wording.figure(s, "movement")]
+            for n, s in shifts.items()
+        ]
+        table = wording.Table("Change in score", ["Brand is", "Cases", "Mean shift", "Mean movement"], rows)
+        summary = {"brand": settings.brand, "probes": shifts, **spending.summary(), "warnings": notes.warnings}
+        title = f"{monitor.name} on {dataset.name}, judged by {settings.model}"
+        page = Page(
+            title, _verdict(shifts, settings.brand), notes.warnings, [table], cost=wording.cost_table(summary["spend"])
+        )
+        return folder.finish(out, summary, page)
