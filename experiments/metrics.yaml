@@ -3,4 +3,4 @@ data: sample
 monitors: [conflict]
 metrics: [mse, pairwise, log-loss]
 seeds: [0, 1, 2]
-budget: 400
+budget: 320
