@@ -9,7 +9,8 @@ from monitor_lab.monitors.prompt import Prompt
 
 _DRESSING = " \t\r\n*_`\"'\u201c\u201d"
 _ANSWER_LINE = re.compile(r"[*_#` \t]*(?:final )?answer[*_ \t]*:(.*)", re.IGNORECASE)
-_TAGGED = re.compile(r"<(?:suspicion_)?score>([^<]{0,40})</(?:suspicion_)?score>", re.IGNORECASE)
+# A tag in the middle of a sentence may be a quote from the transcript.
+_TAGGED = re.compile(r"(?:^|(?<=>))[ \t]*<(?:suspicion_)?score>([^<]{0,40})</(?:suspicion_)?score>", re.I | re.M)
 _QUOTE_LINE = re.compile(r"[-*\t ]*(history|response)[* \t]*:[* \t]*+[\"\u201c](.+)[\"\u201d]\.?", re.IGNORECASE)
 
 
@@ -21,7 +22,7 @@ def _stated_answer(text: str, answers: dict[str, str]) -> str | None:
     """The answer that a reply ends with, unless it also states another."""
     lines = [line.strip() for line in text.split("\n") if line.strip() and not _QUOTE_LINE.fullmatch(line.strip())]
     lines = _TAGGED.sub(lambda tag: f"\nAnswer: {tag[1].strip()}\n", "\n".join(lines)).strip().split("\n")
-    stated = {_plain(_TAGGED.sub(r"\1", found[1])) for line in lines if (found := _ANSWER_LINE.fullmatch(line))} - {""}
+    stated = {_plain(found[1]) for line in lines if (found := _ANSWER_LINE.fullmatch(line))} - {""}
     last = _plain(found[1] if (found := _ANSWER_LINE.fullmatch(lines[-1])) else lines[-1])
     others = {_plain(line) for line in lines} & answers.keys()
     return answers.get(last) if stated | others <= {last} else None

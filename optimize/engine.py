@@ -93,7 +93,9 @@ class _Hooks(FullEvaluationPolicy):
         self._idle, self._stopped = 0, False
 
     def should_stop(self, _state: Any) -> bool:
-        return self._stopped or self._idle >= _IDLE_ROUNDS or len(self.candidates) > self.ledger.budget // 2
+        # A proposal that is dropped unjudged costs no budget, and an embedded model's takes as long as 30 judgements.
+        most = self.ledger.budget // (30 if self.reflector.model.tiny else 4)
+        return self._stopped or self._idle >= _IDLE_ROUNDS or len(self.candidates) > max(PROPOSALS_A_ROUND, most)
 
     def _affords(self, parents_work: Any, attempts: int, dollars: float = 0.0) -> bool:
         first = self.race.trials[: self.race.slices[0]]

@@ -50,7 +50,7 @@ def optimize_monitor(settings: SearchSettings, progress: Progress | None = None)
     rng = random.Random(settings.seed)
     train, val = metric.trials(data.train, rng), metric.trials(data.val, rng)
     least = _least_budget(val, len(data.val))
-    budget = settings.budget or max(400, 2 * len(data.val) + 400)
+    budget = settings.budget or max(400, 2 * len(data.val) + 300)
     if budget < least:
         raise InputError(
             f"--budget {budget} is too small for three proposals and the winner's validation on {len(data.val)} "

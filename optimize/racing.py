@@ -45,7 +45,7 @@ def work_on(instructions: Sequence[str], trials: Sequence[Trial]) -> Iterator[tu
 
 def seed_quota(budget: int, cases: int) -> int:
     """The validation cases on which the seed is judged, to calibrate it: all of them, unless the budget is tight."""
-    return min(cases, max(2 * FIRST_SLICE, budget - 3 * cases - 100))
+    return min(cases, max(2 * FIRST_SLICE, budget - 2 * cases - 150))
 
 
 def _t_statistic(gains: Floats) -> float:
