@@ -48,8 +48,14 @@ def seed_quota(budget: int, cases: int) -> int:
     return min(cases, max(2 * FIRST_SLICE, budget - 2 * cases - 150))
 
 
-def _t_statistic(gains: Floats) -> float:
-    spread = gains.std(ddof=1) if len(gains) > 1 else 0.0
+def _t_statistic(gains: Floats, trials: Sequence[Trial]) -> float:
+    """Slices hold the classes in proportion, so only the spread within each class is noise.
+
+    A wording that shifts all scores helps one class and hurts the other, which would otherwise drown a real gain.
+    """
+    positive = np.array([trial[0].label == 1 for trial in trials])
+    classes = [gains[members] for members in (positive, ~positive) if members.any()]
+    spread = math.sqrt(sum(len(part) * part.var() for part in classes) / max(1, len(gains) - len(classes)))
     return float(gains.mean() * math.sqrt(len(gains)) / max(spread, 1e-9))
 
 
@@ -90,7 +96,7 @@ class Race:
             baseline = self.values(incumbent.instructions, trials)
             for candidate in list(running):
                 gains = (values := self.values(candidate.instructions, trials)) - baseline
-                strength[candidate.id] = _t_statistic(gains)
+                strength[candidate.id] = _t_statistic(gains, trials)
                 candidate.val_trials, candidate.val_score = size, float(values.mean())
                 candidate.gain_over_seed = (incumbent.gain_over_seed or 0) + float(gains.mean())
                 self._reached[candidate.instructions] = max(size, head_start[candidate.id])
