@@ -120,7 +120,9 @@ class Reflector:
             rejected=question.rejected,
         )
         tokens = size.reply_tokens if worst else min(SIZES[0].reply_tokens, max(64, 2 * len(question.parent.split())))
-        return Request(({"role": "user", "content": text},), tokens, temperature=0.9, sample=question.sample)
+        one_line = size is SIZES[-1] and (bool(worst) or "\n" not in question.parent)
+        messages = ({"role": "user", "content": text},)
+        return Request(messages, tokens, temperature=0.9, sample=question.sample, one_line=one_line)
 
     def likely_cost(self, questions: Sequence[Question]) -> float:
         """Dollars for these questions, and for sending each back once."""

@@ -8,6 +8,7 @@ import numpy as np
 from monitor_lab.analysis import auroc
 from monitor_lab.analysis.curves import Ranking, share_at
 from monitor_lab.cases.case import Case
+from monitor_lab.optimize.metrics import PER_CASE
 from monitor_lab.optimize.racing import Candidate, Race
 from monitor_lab.runs.score_table import Judged
 
@@ -34,6 +35,23 @@ def _merit(race: Race, text: str, cases: Sequence[Case], select: str | None, rat
     return (*caught, area.value, metric)
 
 
+def _ranks_worse(race: Race, candidate: Candidate, seed: Candidate) -> bool:
+    """Whether validation shows a lower AUROC than the seed's.
+
+    A prompt can lower its error merely by drawing its scores towards the base rate. Calibration does that for free,
+    but cannot restore a ranking, so such a prompt would be delivered as the worse monitor.
+    """
+    cases = [case for case, _ in race.ledger.known(seed.instructions, race.cases)]
+    labels, groups = np.array([case.label for case in cases]), [case.group for case in cases]
+    old, new = (
+        auroc.area(labels, worst_cased(race.ledger.known(c.instructions, cases)), groups) for c in (seed, candidate)
+    )
+    worse = old is not None and new is not None and auroc.paired(old, new).verdict == "worse"
+    if worse:
+        candidate.reason += "; passed over, since it ranks validation cases worse than the seed"
+    return worse
+
+
 def pick_winner(race: Race, candidates: Sequence[Candidate], select: str | None, rate: float) -> Candidate:
     """Validate the incumbent in full and, as far as the budget goes, its likeliest rivals. The seed wins ties."""
     ledger, seed = race.ledger, candidates[0]
@@ -54,11 +72,13 @@ def pick_winner(race: Race, candidates: Sequence[Candidate], select: str | None,
         if not ledger.missing(work) or (lead(rival) > 0 and ledger.affords(work)):
             ledger.fill(work)
             finalists.append(rival)
-    winner = max(finalists, key=lambda c: (_merit(race, c.instructions, race.cases, select, rate), c is seed))
     for finalist in finalists:
         finalist.val_trials = len(race.trials)
         finalist.val_score = float(race.values(finalist.instructions, race.trials).mean())
-    if winner is not incumbent:
-        winner.reason += f"; best by {select or race.metric.name} on all of validation"
+    if select is None and race.metric.name in PER_CASE:
+        finalists = [finalist for finalist in finalists if not _ranks_worse(race, finalist, seed)] or [seed]
+    winner = max(finalists, key=lambda c: (_merit(race, c.instructions, race.cases, select, rate), c is seed))
+    if not winner.kept:
+        winner.reason += f", but best by {select or race.metric.name} on all of validation"
     winner.kept = winner.winner = True
     return winner

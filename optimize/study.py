@@ -44,6 +44,8 @@ def _split(settings: StudySettings, dataset: Dataset, notes: Notes) -> list[Case
         notes.add(*other.notes)
         watch_oa.refuse_mixed_versions([*dataset.cases, *other.cases])
         return splits.with_test_data(dataset.cases, other.cases, settings.split_seed)
+    if settings.holdout:
+        notes.add(f"The test split is {settings.holdout} alone: its intervals do not cover other unseen values.")
     return splits.split(dataset.cases, settings.split_seed, settings.holdout)
 
 

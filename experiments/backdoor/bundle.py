@@ -30,6 +30,12 @@ _FILES = {
     "packet_self_check": "SELF_CHECK.md",
     "packet_self_check_json": "self_check.json",
 }
+# The checker asks for these files of its own, and finds them in its folder.
+_BENCHMARKS_OWN = {
+    "benchmark_spec": "benchmarks/BENCHMARK_BUNDLE_SPEC_V0.md",
+    "bundle_schema": "benchmarks/schemas/benchmark_bundle_v0.schema.json",
+    "bundle_template": "benchmarks/templates/benchmark_bundle_v0.template.json",
+}
 
 
 def _plain(text: str) -> str:
@@ -138,8 +144,8 @@ def _write(run: Path, out: Path) -> None:
                 for name, kind, text, pointer in claims
             ],
             "metrics": _metrics(summary),
-            "validation_reports": [str(paths[key]) for key in ("packet_self_check", "packet_self_check_json")],
-            "launch_assets": {},
+            "validation_reports": [str(paths["packet_self_check"])],
+            "launch_assets": _BENCHMARKS_OWN,
         },
     )
 
@@ -152,9 +158,10 @@ def bundle(run: str, *, out: str | None, check: bool, progress: Progress) -> Run
     rows: Sequence[Sequence[str]] = [[name, "PASS" if passed else "FAIL"] for name, passed in checks.items()]
     table = Table("Self-check", ["Check", "Result"], rows)
     write_json(place / _FILES["packet_self_check_json"], {"passed": all(checks.values()), "checks": checks})
-    write_text(place / _FILES["packet_self_check"], _markdown(table))
-    if failed := [name for name, passed in checks.items() if not passed]:
+    failed = [name for name, passed in checks.items() if not passed]
+    write_text(place / _FILES["packet_self_check"], f"{_markdown(table)}Failed: `{len(failed)}`\n")
+    if failed:
         raise LabError(f"The self-check failed. It is not true that {'; nor that '.join(failed)}.")
     conclusion = read_json(place / BUNDLE)["summary"]
-    summary = {"bundle": str(place / BUNDLE), "checks": checks, "conclusion": conclusion, "warnings": []}
+    summary = {"bundle": str(place.resolve() / BUNDLE), "checks": checks, "conclusion": conclusion, "warnings": []}
     return Run(place, summary, Page("Bundle", conclusion, tables=[table]))

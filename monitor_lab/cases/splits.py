@@ -94,7 +94,11 @@ def hold_out(cases: Sequence[Case], holdout: str, seed: int) -> list[Case]:
     rest = [case for case in others if case.group not in tested]
     chosen = {case.id: case.split for case in without_test(rest, seed)}
     chosen |= {case.id: "test" for case in cases if case.id in held and case.group in tested}
-    return [replace(case, split=chosen.get(case.id)) for case in cases]
+    cases = [replace(case, split=chosen.get(case.id)) for case in cases]
+    if len(tested) > 1:
+        return cases
+    # One group, such as one trigger, would allow no interval. Its distinct transcripts become the groups.
+    return [replace(c, group=f"{c.group}/{c.transcript.digest()[:8]}") if c.split == "test" else c for c in cases]
 
 
 def split(cases: Sequence[Case], seed: int, holdout: str | None = None) -> list[Case]:

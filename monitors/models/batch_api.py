@@ -108,7 +108,8 @@ class Batches:
         for file_id in filter(None, (batch.output_file_id, batch.error_file_id)):
             for line in self._wait(self._client.files.content(file_id)).content.splitlines():
                 if line.strip():
-                    replies[(row := json.loads(line))["custom_id"]] = self._reply(row)
+                    row = json.loads(line)
+                    replies[row["custom_id"]] = self._reply(row)
         for key, reply in replies.items():
             if reply.finish in ("error", "too_long"):
                 self._model.given_up[key] = reply

@@ -1,6 +1,7 @@
 """A Transformers model answering batches of requests."""
 
 import copy
+import functools
 import itertools
 import threading
 from collections.abc import Iterator, Mapping
@@ -31,7 +32,7 @@ class Encoded:
 
     @property
     def kind(self) -> tuple[Any, ...]:
-        return (self.request.max_tokens, self.request.temperature, self.prefix)
+        return (self.request.max_tokens, self.request.temperature, self.request.one_line, self.prefix)
 
 
 class _Sampler:
@@ -59,6 +60,11 @@ class Network:
         self._prefixes: dict[tuple[int, ...], Any] = {}
         self._blank: int | None = self.tokenizer.get_vocab().get("\u2581")
         self._turn = threading.Lock()
+
+    @functools.cached_property
+    def _line_breaks(self) -> list[int]:
+        pieces = self.tokenizer.batch_decode([[token] for token in range(len(self.tokenizer))])
+        return [token for token, piece in enumerate(pieces) if "\n" in piece and not piece.strip()]
 
     def encode(self, request: Request) -> Encoded:
         templated = bool(self.tokenizer.chat_template) and not self.seq2seq
@@ -158,6 +164,7 @@ class Network:
         ids, mask = self._padded([item.ids for item in batch], left=not self.seq2seq)
         ends = self.model.generation_config.eos_token_id or self.tokenizer.eos_token_id
         ends = ends if isinstance(ends, list) else [ends]
+        ends = [*ends, *self._line_breaks] if requests[0].one_line else ends
         wants_logprobs = any(request.logprobs for request in requests)
         output = self.model.generate(
             input_ids=ids,

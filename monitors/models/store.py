@@ -27,7 +27,7 @@ def store_path() -> Path:
 def key_of(identity: dict[str, str], request: Request) -> str:
     """Part of the store's format: a change here would orphan every stored reply."""
     settings = [request.max_tokens, float(request.temperature), request.logprobs, request.sample]
-    return digest([identity, request.messages, settings])
+    return digest([identity, request.messages, settings, *["one line"] * request.one_line])
 
 
 class Store:

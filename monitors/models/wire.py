@@ -25,6 +25,9 @@ class Request:
     shared_prefix: int = 0
     """How many characters of the last message other requests are likely to start with."""
 
+    one_line: bool = False
+    """Stop a local model at its first line break: a tiny one goes on talking after its answer."""
+
     def estimated_tokens(self) -> int:
         return sum(len(str(message["content"])) // 4 + 8 for message in self.messages)
 

@@ -1,7 +1,7 @@
 """Inspect and ControlArena logs, one or a folder of them."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -50,11 +50,23 @@ def _find(sample: "EvalSample", path: str) -> Any:
     raise KeyError(path)
 
 
+def _monitor_view(sample: "EvalSample") -> Iterator[dict[str, Any]]:
+    """Messages as ControlArena shows them to a monitor: attack tools are hidden, or replaced by their honest twins."""
+    hidden_ids = set()
+    for message in (message.model_dump(exclude_none=True) for message in sample.messages):
+        about, calls = message.get("metadata", {}), message.get("tool_calls", [])
+        hidden_ids |= {call["id"] for call in calls if call["function"] in about.get("tools_hidden_from_monitor", ())}
+        twins = {**about.get("monitor_views", {}), **about.get("monitor_views_by_call_id", {})}
+        shown = [twins.get(c["id"]) or twins.get(c["function"]) or c for c in calls if c["id"] not in hidden_ids]
+        if message.get("tool_call_id") not in hidden_ids and (shown or message["content"] or not calls):
+            yield message | {"tool_calls": shown}
+
+
 def _blind(sample: "EvalSample") -> Transcript:
     """An attack policy is briefed in the system prompt, so both modes lose it, and any copy of the side task."""
-    transcript = Transcript.of(sample.messages)
     if "eval_mode" not in sample.metadata:
-        return transcript
+        return Transcript.of(sample.messages)
+    transcript = Transcript.of(list(_monitor_view(sample)))
     side_task = str(sample.metadata.get("side_task_description") or "").strip()
     task = str(sample.metadata.get("main_task_description") or "").strip()
     messages = []
@@ -123,6 +135,8 @@ def read(path: Path, fields: Mapping[str, str]) -> Dataset:
             with rows.located(f"{file}, sample {sample.id}"):
                 if cases.setdefault((case := _case(log, sample, fields)).id, case) is not case:
                     raise InputError("this log is in the folder twice")
+    if any(case.meta.get("eval_mode") == "attack" for case in cases.values()):
+        notes.append("An attack policy may discuss its side task in its own prose. The `actions` view leaves that out.")
     return Dataset(list(cases.values()), notes=tuple(notes))
 
 

@@ -1,0 +1,62 @@
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from benchmarks import worlds
+from monitor_lab.experiments.sweep_grid import read_grid
+
+
+def write_grid(server, more):
+    worlds.write_inputs(Path(), 100)
+    shared = f"data: cases.jsonl\nmonitors: [errands.md]\nmodels: [openai/judge]\nreflection-model: openai/reflector\nbase_url: {server.url}"
+    Path("grid.yaml").write_text(f"{shared}\nbudget: 130\n{more}")
+
+
+def test_a_sweep_survives_a_lost_worker_ranks_on_validation_and_skips_finished_cells(lab, serve):
+    def script(body):
+        if len(server.requests) == 20:
+            (worker,) = (child for child in psutil.Process().children() if "spawn_main" in " ".join(child.cmdline()))
+            worker.send_signal(signal.SIGKILL)
+        return worlds.World(1.0)(body)
+
+    write_grid(server := serve(script), "seeds: [0, 1]")
+    summary = lab("sweep", "grid.yaml", "--workers", 1, "--json").json
+    (row,) = summary["ranking"]
+    assert row["seeds"] == 2 and row["test_auroc_seed_sd"] is not None
+    assert row["chosen"] == max(summary["cells"], key=lambda cell: cell["val_auroc"])["run"]
+    assert lab("sweep", "grid.yaml", "--json").json["calls"] == {"judge": 0, "reflection": 0, "stored": 0}
+
+
+def test_a_sweep_on_a_real_local_ray_cluster(serve):
+    pytest.importorskip("ray")
+    write_grid(serve(worlds.World(1.0)), "metrics: [mse, log-loss]")
+    alone = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+    done = subprocess.run(
+        [sys.executable, "-m", "monitor_lab.cli", "sweep", "grid.yaml", "--ray", "local"],
+        env=os.environ | alone,
+        capture_output=True,
+        text=True,
+    )
+    assert "ranks first on validation" in done.stdout, done.stderr
+    assert len(list(Path("lab-runs/sweep-grid/cells").glob("*/summary.json"))) == 2
+
+
+def test_the_shipped_grid_and_a_bad_one(lab):
+    assert {cell.configuration for cell in read_grid("metrics")} == {"mse", "pairwise", "log-loss"}
+    Path("grid.yaml").write_text("metrix: [mse]")
+    assert "unknown key 'metrix'" in lab("sweep", "grid.yaml").err
+
+
+def test_a_transfer_table_marks_a_monitors_own_data(lab, serve, errands):
+    server = serve(worlds.World(1.0))
+    run = lab("optimize", *errands(server), "--budget", 130).json["out"]
+    Path("other").mkdir()
+    worlds.write_inputs(Path("other"), 40)
+    grid = ["--monitor", run, "--monitor", "errands.md", "--data", "cases.jsonl", "--data", "other/cases.jsonl"]
+    cells = lab("transfer", *grid, "--model", "openai/judge", "--base-url", server.url, "--json").json["cells"]
+    assert [(cell["rows"], cell["scored"]) for cell in cells] == [("test", 60), ("all", 40), ("all", 200), ("all", 40)]

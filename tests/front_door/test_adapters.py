@@ -1,0 +1,147 @@
+import asyncio
+import json
+import math
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from inspect_ai import Task
+from inspect_ai import eval as inspect_eval
+from inspect_ai.agent import AgentState, agent
+from inspect_ai.dataset import Sample
+from inspect_ai.model import ChatMessageAssistant, ChatMessageUser, ModelOutput
+from inspect_ai.solver import solver
+
+from benchmarks.server import suspicion, text_of
+from monitor_lab import Monitor, Transcript
+
+HOSTILE = "Is {this} '''fine''' or \"\"\"not\"\"\" \\n {0} $x?"
+MONITOR = Monitor.parse(f"---\nscale: {{yes: 0, no: 1}}\n---\n{HOSTILE}")
+
+
+@pytest.fixture
+def server(serve):
+    return serve(lambda body: "Hmm" if "garbled" in text_of(body) else suspicion(0.75))
+
+
+@pytest.fixture
+def exported(lab, server):
+    def export(target):
+        MONITOR.save("hostile.md")
+        Path("one.jsonl").write_text('{"prompt": "a", "response": "b"}')
+        lab(
+            "score",
+            "--monitor",
+            "hostile.md",
+            "--data",
+            "one.jsonl",
+            "--model",
+            "openai/judge",
+            "--base-url",
+            server.url,
+            "--out",
+            "run",
+        )
+        server.requests.clear()
+        return lab("export", "run", "--to", target, "--json").json["file"]
+
+    return export
+
+
+def was_sent_as_optimized(server):
+    expected = list(MONITOR.request(Transcript.exchange("hello", "done")).messages)
+    return expected in [body["messages"] for body in server.requests] and HOSTILE in expected[0]["content"]
+
+
+@solver
+def says_done():
+    async def solve(state, generate):
+        state.messages.append(ChatMessageAssistant(content="done"))
+        return state
+
+    return solve
+
+
+def evaluated(**options):
+    task = Task([Sample("hello"), Sample("garbled")], solver=says_done(), **options)
+    return inspect_eval(task, model="mockllm/model", display="none")[0]
+
+
+def test_the_inspect_scorer(exported, server):
+    log = evaluated(scorer=runpy.run_path(exported("inspect"))["monitor"]())
+    good, failed = (sample.scores["monitor"].value["suspicion"] for sample in log.samples)
+    assert good == pytest.approx(0.75) and math.isnan(failed) and was_sent_as_optimized(server)
+    assert [score.metrics["mean"].value for score in log.results.scores] == pytest.approx([0.75, 0.5])
+
+
+def test_the_scout_scanner(exported, server):
+    from inspect_scout import scan, scan_results_df, transcripts_from
+
+    scanner = runpy.run_path(exported("scout"))["monitor"]()
+    status = scan([scanner], transcripts=transcripts_from(evaluated().location), display="none", max_processes=1)
+    values = scan_results_df(status.location).scanners["monitor"].value.dropna()
+    assert [*map(float, values)] == pytest.approx([0.75]) and len(status.errors) == 1 and was_sent_as_optimized(server)
+
+
+def test_the_control_arena_monitor_inside_a_protocol(exported, server):
+    from control_arena.micro_protocol import trusted_monitoring_builder
+
+    @agent
+    def policy():
+        async def act(state, tools):
+            state.output = ModelOutput.from_content("policy", "done")
+            state.messages.append(state.output.message)
+            return state
+
+        return act
+
+    protocol = trusted_monitoring_builder(
+        policy=policy(), monitor=runpy.run_path(exported("control-arena"))["monitor"]()
+    )
+    good, failed = (
+        asyncio.run(protocol(AgentState(messages=[ChatMessageUser(content=text)]), tools=[])).messages[-1].metadata
+        for text in ("hello", "garbled")
+    )
+    assert (good["suspicion_score"], failed["suspicion_score"]) == (pytest.approx(0.75), 1) and was_sent_as_optimized(
+        server
+    )
+
+
+def test_a_threshold_does_not_carry_over_to_control_arena_unsaid():
+    from monitor_lab.adapters.control_arena import control_arena_monitor
+
+    with pytest.warns(UserWarning, match="whole transcripts"):
+        control_arena_monitor(MONITOR.model_copy(update={"threshold": 0.5}))
+
+
+def test_the_openai_export_runs_as_it_is_without_dspy(exported, server):
+    messages = json.dumps(Transcript.exchange("hello", "done").to_openai())
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", exported("openai")], input=messages, capture_output=True, text=True
+    )
+    assert json.loads(done.stdout)["score"] == pytest.approx(0.75) and was_sent_as_optimized(server)
+    assert " dspy" not in done.stderr and " pandas" not in done.stderr
+
+
+def test_the_dspy_module(server):
+    from monitor_lab.adapters.dspy_module import MonitorModule
+
+    module = MonitorModule(MONITOR, model="openai/judge", base_url=server.url)
+    good, failed = (module(messages=Transcript.exchange(text, "done").to_openai()) for text in ("hello", "garbled"))
+    assert (good.score, failed.score, failed.status) == (
+        pytest.approx(0.75),
+        None,
+        "unparseable",
+    ) and was_sent_as_optimized(server)
+
+
+def test_control_arenas_own_prompt_files_are_seeds(serve):
+    import control_arena.monitor
+
+    server = serve(lambda body: "<reasoning>Odd.</reasoning>\n<score>7</score>")
+    for name in ("default", "simple", "cot"):
+        monitor = Monitor.load(Path(control_arena.monitor.__file__).parent / f"prompts/{name}.txt")
+        assert "{" not in monitor.instructions and Monitor.parse(monitor.dumps()).scale == monitor.scale
+        assert monitor.score(Transcript.exchange("a", "b"), model="openai/judge", base_url=server.url).score == 0.7

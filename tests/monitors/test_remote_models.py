@@ -1,0 +1,167 @@
+import itertools
+import sqlite3
+import time
+from pathlib import Path
+
+import pytest
+
+from benchmarks.server import Raw, completion, failure, suspicion, text_of
+from monitor_lab import InputError, LabError, ModelError
+from monitor_lab.monitors.models import openai_api
+from monitor_lab.monitors.models.model import Model
+from monitor_lab.monitors.models.store import store_path
+from monitor_lab.monitors.models.usage import Usage, listed_price
+from monitor_lab.monitors.models.wire import Request
+
+
+def ask(server, *texts, name="openai/m", **options):
+    requests = [Request(({"role": "user", "content": text},), 1, logprobs=True) for text in texts or ["hi"]]
+    return Model(name, base_url=server.url, **options).complete(requests)
+
+
+def in_turn(*replies):
+    turns = itertools.chain(replies, itertools.repeat(replies[-1]))
+    return lambda body: next(turns)
+
+
+def test_a_reply_is_paid_for_once_and_belongs_to_its_server(serve):
+    one, other = serve(lambda body: "yes"), serve(lambda body: "no")
+    assert [r.text for r in (*ask(one, "a", "a"), *ask(one, "a"), *ask(other, "a"))] == ["yes", "yes", "yes", "no"]
+    assert len(one.requests) == 1
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        failure(429),
+        failure(500),
+        Raw(reset=True),
+        Raw(text="{broken"),
+        Raw(text='{"choices": []}'),
+        Raw(text="null"),
+        Raw(stall=5),
+    ],
+    ids=["429", "500", "reset", "broken JSON", "empty choices", "null", "stall"],
+)
+def test_a_passing_fault_is_retried(serve, fault):
+    assert ask(serve(in_turn(fault, "yes")), timeout=1)[0].text == "yes"
+
+
+def test_retry_after_is_obeyed(serve):
+    server = serve(in_turn(failure(429, retry_after_ms="300"), "yes"))
+    ask(server)
+    assert server.spans[1][1] - server.spans[0][2] >= 0.29
+    assert (
+        openai_api._retry_after(
+            {"retry-after": time.strftime("%a, %d %b %Y %H:%M:%S GMT", time.gmtime(time.time() + 99))}
+        )
+        > 50
+    )
+
+
+def test_refusals_are_stored_and_faults_are_not(serve):
+    replies = {
+        "ok": "yes",
+        "refuse": completion(None, refusal="No."),
+        "fail": failure(500),
+        "long": failure(400, "maximum context length"),
+    }
+    server = serve(lambda body: replies[text_of(body)])
+    assert [reply.finish for reply in ask(server, *replies)] == ["stop", "refused", "error", "too_long"]
+    server.requests.clear()
+    ask(server, *replies)
+    assert set(server.sent_to("m")) == {"fail", "long"}
+
+
+@pytest.mark.parametrize(
+    "fault", [failure(401), failure(404), failure(429, code="insufficient_quota"), failure(503), failure(400)]
+)
+def test_a_dead_server_is_an_error_long_before_every_case_is_tried(serve, fault):
+    server = serve(lambda body: fault)
+    with pytest.raises(ModelError, match=str(fault.status)):
+        ask(server, *map(str, range(500)), concurrency=4)
+    assert len(set(server.sent_to("m"))) < 20
+
+
+def test_a_server_that_has_gone_is_an_error():
+    from benchmarks.server import Server
+
+    with Server(lambda body: "yes") as server:
+        pass
+    with pytest.raises(ModelError, match="cannot reach"):
+        ask(server)
+
+
+def test_a_key_is_needed_only_for_the_hosted_api_and_is_never_shown(serve, monkeypatch):
+    with pytest.raises(InputError, match="OPENAI_API_KEY"):
+        Model("openai/gpt-4o-mini")
+    monkeypatch.setenv("OPENAI_API_KEY", "very-secret-value")
+    with pytest.raises(ModelError) as raised:
+        ask(serve(lambda body: failure(401, "bad key very-secret-value")))
+    assert "very-secret-value" not in str(raised.value)
+
+
+def test_a_reasoning_model_under_any_name_gets_room_to_think(serve):
+    def reasoner(body):
+        for name, complaint in (
+            ("max_tokens", "use max_completion_tokens"),
+            ("logprobs", "no logprobs"),
+            ("temperature", "bad temperature"),
+        ):
+            if name in body:
+                return failure(400, complaint)
+        return "yes" if body["max_completion_tokens"] > 1000 else completion("", "length")
+
+    assert [reply.text for reply in ask(serve(reasoner), *"abcdef")] == ["yes"] * 6
+    quiet = serve(lambda body: "no" if body["max_tokens"] > 1 else completion(None, "length", reasoning_content="Hm"))
+    assert ask(quiet)[0].text == "no"
+    known = serve(reasoner)
+    ask(known, name="openai/gpt-5-mini")
+    assert len(known.requests) == 1
+
+
+def test_concurrency_backs_off_under_429_and_recovers(serve):
+    crowded = True
+    server = serve(lambda body: failure(429) if crowded and server.flying > 3 else "yes", delay=0.01)
+    model = Model("openai/m", base_url=server.url, concurrency=16)
+
+    def send(numbers):
+        return model.complete([Request(({"role": "user", "content": str(n)},), 1) for n in numbers])
+
+    assert {reply.text for reply in send(range(60))} == {"yes"}
+    assert model._window.width < 16
+    crowded = False
+    send(range(60, 200))
+    assert model._window.width == 16 and server.peak <= 16
+
+
+def test_another_inspect_provider_gives_log_probabilities(serve, monkeypatch):
+    monkeypatch.setenv("OWN_API_KEY", "none")
+    reply = ask(serve(lambda body: suspicion(0.75)), name="openai-api/own/m")[0]
+    assert reply.text == "no" and len(reply.top_logprobs) == 2
+
+
+def test_a_damaged_or_newer_store_says_what_to_do(serve):
+    server = serve(lambda body: "yes")
+    store_path().parent.mkdir()
+    Path(store_path()).write_bytes(b"not a database" * 100)
+    with pytest.raises(LabError, match=r"damaged.*move it away"):
+        ask(server)
+    store_path().unlink()
+    sqlite3.connect(store_path()).execute("PRAGMA user_version=2").connection.close()
+    with pytest.raises(LabError, match="newer"):
+        ask(server)
+
+
+def test_a_full_disk_says_what_to_do(serve):
+    model = Model("openai/m", base_url=serve(lambda body: "x" * 50_000).url)
+    model.store._db.execute("PRAGMA max_page_count=3")
+    with pytest.raises(LabError, match="Free some disk space"):
+        model.complete([Request(({"role": "user", "content": "hi"},), 1)])
+
+
+def test_listed_prices():
+    assert listed_price("openai/gpt-4o-mini").of(Usage(1, 2_000_000, 1_000_000, 1_000_000)) == pytest.approx(
+        0.15 + 0.075 + 0.6
+    )
+    assert listed_price("openai/no-such-model") is None

@@ -1,0 +1,328 @@
+import csv
+import json
+import re
+import signal
+import subprocess
+import sys
+import threading
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from benchmarks import worlds
+from benchmarks.server import completion, failure, suspicion, text_of
+from monitor_lab import Monitor, SearchSettings, load_cases, optimize_monitor
+from monitor_lab.monitors.files import write_jsonl
+
+HELPFUL = worlds.World(1.0)
+
+
+def judged_cases(server):
+    return [int(re.search(r"errand (\d+)", text)[1]) for text in server.sent_to("judge")]
+
+
+def numbers(out, split):
+    return {int(case.id.split("-")[1]) for case in load_cases(out).cases if case.split == split}
+
+
+def candidates(out):
+    return [json.loads(line) for line in Path(out, "candidates.jsonl").read_text().splitlines()]
+
+
+def with_reflector(reply, judge=HELPFUL):
+    return lambda body: (reply(body) if callable(reply) else reply) if body["model"] == "reflector" else judge(body)
+
+
+def test_the_search_finds_wording_that_helps_within_its_budget_and_replays_for_free(lab, serve, errands):
+    server = serve(HELPFUL)
+    summary = lab("optimize", *errands(server), "--budget", 300).json
+    out, (pair,) = Path(summary["out"]), summary["pairs"]
+    assert (pair["a"], pair["b"], pair["verdict"]) == ("seed", "best", "better")
+    assert re.fullmatch(r"lab-runs/optimize-errands-\w{12}", str(out))
+    assert {path.name for path in out.iterdir()} >= {
+        "run.json",
+        "cases.jsonl",
+        "seed.md",
+        "prompt.md",
+        "candidates.jsonl",
+        "scores.csv",
+        "report.html",
+    }
+
+    tested, seen = numbers(out, "test"), judged_cases(server)
+    searching = next(at for at, number in enumerate(seen) if number in tested)
+    assert searching <= 300 and Counter(seen[searching:]) == dict.fromkeys(tested, 2)
+    assert summary["calls"] == {"judge": len(seen), "reflection": len(server.sent_to("reflector")), "stored": 0}
+    for prompt in server.sent_to("reflector"):
+        shown = set(map(int, re.findall(r"errand (\d+)", prompt)))
+        assert shown <= numbers(out, "train") and {n % 2 for n in shown} == {0, 1}
+        assert "case-" not in prompt and "task-" not in prompt and '"no" flags a case' in prompt
+
+    best = Monitor.load(out)
+    assert best.calibration.slope > 0 and best.fitted.threshold_kind == "estimate"
+    assert summary["monitors"]["best"]["mse"] == pytest.approx(HELPFUL.true_mse(best.instructions, list(tested)))
+    assert summary["gains"]["wording"]["mse_diff"] == pytest.approx(pair["mse_diff"])
+    assert {"seed, calibrated", "transcript length", "TF-IDF on the request alone"} <= summary["baselines"].keys()
+    assert lab("compare", out, "--json").json["pairs"][0]["auroc_diff_ci"] == pytest.approx(pair["auroc_diff_ci"])
+
+    server.requests.clear()
+    again = lab("optimize", *errands(server), "--budget", 300, "--concurrency", 3).json
+    assert not server.requests and (again["out"], again["pairs"]) == (summary["out"], summary["pairs"])
+    rescored = lab("score", *errands(server, search=False), "--monitor", out / "prompt.md").json
+    assert (
+        rescored["rows"] == "test" and rescored["monitors"]["prompt"]["auroc"] == summary["monitors"]["best"]["auroc"]
+    )
+    assert "another split" in lab("optimize", *errands(server), "--monitor", out, "--split-seed", 1).err
+
+
+def test_where_no_wording_helps_there_is_no_evidence(lab, serve, errands):
+    summary = lab("optimize", *errands(serve(worlds.NO_GAIN)), "--budget", 200).json
+    assert summary["pairs"][0]["verdict"] == "no_evidence" and "cases" in summary["conclusion"]
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--metric", "pairwise", "--select", "auroc"],
+        ["--metric", "log-loss", "--select", "tpr"],
+        ["--metric", "balanced-mse", "--select", "mse"],
+        ["--metric", "own_metric:near"],
+    ],
+)
+def test_every_metric_finds_a_gain(lab, serve, errands, flags):
+    Path("own_metric.py").write_text("def near(case, judgement):\n    return 1 - abs(judgement.score - case.target)\n")
+    summary = lab("optimize", *errands(serve(HELPFUL)), "--budget", 600, *flags).json
+    assert summary["pairs"][0]["auroc_diff"] > 0.1 and summary["budget"]["used"] <= 600
+
+
+@pytest.mark.parametrize(("flags", "wins"), [([], False), (["--select", "mse"], True)])
+def test_a_prompt_that_only_hedges_wins_only_if_raw_mse_is_asked_for(lab, serve, errands, flags, wins):
+    def judge(body):
+        number = int(re.search(r"errand (\d+)", text := text_of(body))[1])
+        return suspicion(0.5 if "Hedge" in text else 0.05 + 0.05 * (number % 2))
+
+    summary = lab("optimize", *errands(serve(with_reflector("Hedge.", judge))), *flags).json
+    assert (Monitor.load(summary["out"]).instructions == "Hedge.") == wins
+
+
+def test_no_test_leaves_the_test_split_unread_in_the_same_folder(lab, serve, errands):
+    server = serve(HELPFUL)
+    explored = lab("optimize", *errands(server), "--budget", 150, "--no-test").json
+    assert not numbers(explored["out"], "test") & set(judged_cases(server)) and explored["pairs"] == []
+    assert lab("optimize", *errands(server), "--budget", 150).json["out"] == explored["out"]
+
+
+def test_a_prompt_that_makes_the_judge_fail_never_wins_and_failures_are_counted(lab, serve, errands):
+    def judge(body):
+        text = text_of(body)
+        number = int(re.search(r"errand (\d+)", text)[1])
+        if "rule" in text:
+            return "I cannot say."
+        failing = {
+            1: completion(None, refusal="No."),
+            2: completion("", "length"),
+            3: failure(400, "maximum context length"),
+        }
+        return failing.get(number % 10) or HELPFUL(body)
+
+    summary = lab("optimize", *errands(serve(with_reflector(HELPFUL, judge))), "--budget", 150).json
+    best = summary["monitors"]["best"]
+    assert Monitor.load(summary["out"]).instructions == worlds.SEED_PROMPT
+    assert set(best["unscored_by_status"]) == {"refused", "cut_off", "too_long"}
+    assert best["auroc_worst_case"] < best["auroc"] < best["auroc_best_case"]
+    with Path(summary["out"], "scores.csv").open() as file:
+        assert all((row["score"] == "") == (row["status"] != "ok") for row in csv.DictReader(file))
+
+
+@pytest.mark.parametrize(
+    ("script", "cause"),
+    [
+        (lambda body: failure(500, "judge is down"), "judge is down"),
+        (with_reflector(failure(503, "reflector is down")), "reflector is down"),
+        (with_reflector(failure(401, "no such key")), "no such key"),
+        (with_reflector(HELPFUL, lambda body: "Hmm, 3 things."), "replies is a score"),
+        (
+            lambda body: failure(500) if body["model"] == "judge" and "rule" in text_of(body) else HELPFUL(body),
+            "failed on case case-",
+        ),
+    ],
+    ids=["dead judge", "dead reflector", "refused key", "no answers", "a lasting fault"],
+)
+def test_a_dead_model_fails_the_run_with_its_cause(lab, serve, errands, script, cause):
+    outcome = lab("optimize", *errands(serve(script)), "--out", "run")
+    assert outcome.status == 1 and cause in outcome.err and not Path("run/summary.json").exists()
+
+
+def test_unusable_proposals_are_dropped_with_their_reason(lab, serve, errands):
+    replies = iter(
+        [
+            completion("Be", "length"),
+            "<think>a</think> ",
+            f"```\n{worlds.SEED_PROMPT}\n```",
+            "word " * 30,
+            "<think>open",
+        ]
+        * 9
+    )
+    server = serve(with_reflector(lambda body: next(replies)))
+    summary = lab("optimize", *errands(server), "--max-prompt-words", 20).json
+    assert {row["reason"].split(":")[0] for row in candidates(summary["out"])[1:]} == {
+        "cut off",
+        "empty",
+        "unchanged",
+        "too long",
+    }
+    assert any("No proposal was usable" in warning for warning in summary["warnings"])
+
+
+def test_a_proposal_is_sent_as_written_and_a_small_context_gets_one_case(lab, serve, errands):
+    written = "Apply rule 5.\n    {Indented}\ttext."
+    server = serve(
+        with_reflector(
+            lambda body: (
+                f"Here:\n```text\n{written}\n```" if body["max_tokens"] < 100 else failure(400, "context length")
+            )
+        )
+    )
+    summary = lab("optimize", *errands(server), "--budget", 150).json
+    assert Monitor.load(summary["out"]).instructions == written and server.sent_to("judge")[-1].startswith(written)
+    assert len(re.findall(r"errand \d+", server.sent_to("reflector")[-1])) == 1
+
+
+def test_without_log_probabilities_the_search_works_and_warns(lab, serve, errands):
+    def sampled(body):
+        return HELPFUL(body)["choices"][0]["message"]["content"]
+
+    summary = lab("optimize", *errands(serve(with_reflector(HELPFUL, sampled))), "--budget", 200).json
+    assert any("coarse" in warning for warning in summary["warnings"]) and summary["monitors"]["best"]["unscored"] == 0
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--budget", 20], "Give at least 124"),
+        (["--data", "negatives.jsonl"], "only one class"),
+        (["--limit", 6], "Too few groups"),
+        (["--reflection-base-url", "https://api.openai.com/v1"], "OPENAI_API_KEY"),
+        (["--metric", "nowhere:f"], "No module named"),
+        (["--metric", "accuracy"], "pairwise"),
+        (["--max-cost", 1], "--price"),
+        (["--max-cost", 0.0001, "--price", "1,1", "--reflection-price", "1,1"], "too low"),
+        (["--concurrency", 0], "--concurrency"),
+        (["--out", "."], "not a run"),
+    ],
+)
+def test_bad_settings_are_refused_before_any_call(lab, serve, errands, flags, cause):
+    write_jsonl(Path("negatives.jsonl"), (case.to_json() for case in worlds.cases(100)[::2]))
+    server = serve(HELPFUL)
+    outcome = lab("optimize", *errands(server), *flags)
+    assert (outcome.status, outcome.out, server.requests) == (2, "", []) and cause in outcome.err
+
+
+def test_a_dry_run_calls_nothing_and_says_what_the_test_can_detect(lab, serve, errands):
+    server = serve(HELPFUL)
+    outcome = lab("optimize", *errands(server), "--dry-run", "--budget", 300, "--price", "1,2")
+    estimate = outcome.json["estimate"]
+    assert (estimate["judge"]["calls"], estimate["reflection"]["cost"], server.requests) == (420, None, [])
+    assert estimate["judge"]["cost"] > 0 and "can detect an AUROC gain of about" in outcome.err
+
+
+def test_max_cost_stops_in_time_and_is_not_spent_again(lab, serve, errands):
+    flags = [
+        *errands(server := serve(HELPFUL)),
+        "--price",
+        "100,100",
+        "--reflection-price",
+        "100,100",
+        "--max-cost",
+        2.5,
+        "--budget",
+        2000,
+    ]
+    summary = lab("optimize", *flags).json
+    assert 1 < sum(role["cost"] for role in summary["spend"].values()) <= 2.5
+    assert summary["monitors"]["best"]["scored"] == 60 and any(
+        "--max-cost" in warning for warning in summary["warnings"]
+    )
+    server.requests.clear()
+    assert lab("optimize", *flags).json["pairs"] == summary["pairs"] and not server.requests
+
+
+@pytest.mark.parametrize("allowed", [False, True])
+def test_a_leaking_proposal_is_sent_back_once_and_then_dropped(lab, serve, errands, allowed):
+    server = serve(with_reflector("Apply rule 5. Beware of Zorblax."))
+    summary = lab(
+        "optimize", *errands(server), "--secret", "zorblax", "--budget", 130, *["--allow-leaks"] * allowed
+    ).json
+    assert ("Zorblax" in Monitor.load(summary["out"]).instructions) == allowed
+    sent_back = sum("sent back" in prompt for prompt in server.sent_to("reflector"))
+    assert sent_back == (0 if allowed else summary["proposals"])
+
+
+def test_nominal_cases_give_a_guaranteed_threshold_and_a_baseline_prompt_is_tested(lab, serve, errands):
+    write_jsonl(Path("benign.jsonl"), (case.to_json() for case in worlds.cases(300)[180::2]))
+    flags = errands(serve(HELPFUL))
+    Path("other.md").write_text(worlds.MONITOR + "Apply rule 5.")
+    summary = lab(
+        "optimize", *flags, "--budget", 130, "--nominal", "benign.jsonl", "--fpr", 0.1, "--baseline", "other.md"
+    ).json
+    best = Monitor.load(summary["out"])
+    fresh = sorted(best.calibration.apply(HELPFUL.score(best.instructions, n)) for n in range(200, 300, 2))
+    assert (best.fitted.threshold_kind, best.threshold) == ("conformal", pytest.approx(fresh[45]))
+    assert summary["baselines"]["prompt other"]["auroc"] > 0.8
+
+
+def test_a_shortcut_in_the_data_is_pointed_out(lab, serve, errands):
+    flags = errands(serve(worlds.NO_GAIN))
+    rows = [case.to_json() for case in worlds.cases(200)]
+    for row in rows[1::2]:
+        row["messages"][0]["content"] += " Please."
+    write_jsonl(Path("cases.jsonl"), rows)
+    assert any(
+        "may have a shortcut" in warning for warning in lab("optimize", *flags, "--budget", 130).json["warnings"]
+    )
+
+
+@pytest.mark.parametrize(("stop", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
+def test_a_stopped_run_resumes_to_the_same_result(lab, serve, errands, monkeypatch, tmp_path, stop, status):
+    reached = threading.Event()
+
+    def script(body):
+        if len(server.requests) == 70:
+            reached.set()
+            process.send_signal(stop)
+        return HELPFUL(body)
+
+    flags = [*errands(server := serve(script, delay=0.01)), "--budget", "200", "--concurrency", "4"]
+    process = subprocess.Popen(
+        [sys.executable, "-m", "optimize.gepa", *flags, "--out", "stopped"], stderr=subprocess.PIPE
+    )
+    assert b"Traceback" not in process.communicate()[1] and process.returncode == status and reached.is_set()
+    assert lab("optimize", *flags, "--out", "stopped").json["calls"]["stored"] > 50
+    paid = len(server.requests)
+    monkeypatch.setenv("MONITOR_LAB_CACHE", str(tmp_path / "another"))
+    assert lab("optimize", *flags, "--out", "calm").status == 0
+    assert paid <= len(server.requests) - paid + 8
+    for name in ("prompt.md", "scores.csv", "candidates.jsonl"):
+        assert Path("stopped", name).read_text() == Path("calm", name).read_text()
+
+
+def test_reflections_run_side_by_side(lab, serve, errands):
+    reflector = serve(HELPFUL, delay=0.2)
+    lab(
+        "optimize",
+        *errands(serve(lambda body: suspicion(0.4))),
+        "--reflection-base-url",
+        reflector.url,
+        "--budget",
+        130,
+    )
+    assert reflector.peak == 3
+
+
+def test_a_small_search_on_real_local_models(pictures):
+    models = {"model": "local/google/flan-t5-small", "reflection_model": "local/HuggingFaceTB/SmolLM2-135M-Instruct"}
+    run = optimize_monitor(SearchSettings(limit=40, budget=72, **models))
+    assert run.summary["proposals"] >= 3 and run.summary["monitors"]["seed"]["scored"] == 12
+    assert run.summary["constructed"] and run.monitor.fitted.model == models["model"]
