@@ -143,7 +143,7 @@ def reliability(scores: pd.DataFrame, ax: Axes | None = None) -> Axes:
         if metrics.is_probability(rows.score):
             bins = [part for _, part in rows.groupby(metrics.bins_of(rows.score.to_numpy()))]
             x, seen = [part.score.mean() for part in bins], [bootstrap.mean_interval(p.target, p.group) for p in bins]
-            ax.plot(x, [mean for mean, _ in seen], label=name, markersize=4, **style)
+            ax.plot(x, [part.target.mean() for part in bins], label=name, markersize=4, **style)
             ax.vlines(x, *np.array([ci or (np.nan, np.nan) for _, ci in seen]).T, color=style["color"], alpha=0.3)
     ax.plot([0, 1], [0, 1], color="grey", linewidth=0.8)
     return _finish(ax, "Needs scores from 0 to 1")

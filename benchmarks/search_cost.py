@@ -99,9 +99,7 @@ def _by(runs: list[list[tuple[int, int, float]]], calls: int, column: int) -> fl
 
 
 def in_scripted_worlds(seeds: Sequence[int] = range(10)) -> None:
-    print(
-        "world | stock budget | its median test MSE | its calls to that (reflections) | ours | ratio | ours at equal budget"
-    )
+    print("world | stock budget | its test MSE | its calls (reflections) | ours | ratio | our MSE at its budget")
     for name, world in worlds.WORLDS.items():
         contests = [scripted(world, seed) for seed in seeds]
         stock = [contest.stock(STOCK_BUDGETS[-1]) for contest in contests]
@@ -131,11 +129,11 @@ def false_verdicts(runs: int = 200) -> None:
     print(f"false `better` verdicts where no wording helps: {better} of {runs}")
 
 
-def on_the_embedded_judge(budget: int = 880) -> None:
+def on_the_embedded_judge(budget: int = 552) -> None:
     cases = splits.assign(load_cases("sample").cases, 0)
     contest = Contest(cases, Monitor.load("conflict"), Model(EMBEDDED_JUDGE), Model(EMBEDDED_REFLECTION), 0)
     print("stock's winners (calls, reflections, test MSE):", contest.stock(budget))
-    for own_budget in (budget // 3, budget):
+    for own_budget in (budget // 2, budget):
         calls, proposals, instructions = contest.ours(own_budget)
         print(f"ours: {calls} calls, {proposals} proposals, test MSE {contest.mse(instructions):.4f}")
 

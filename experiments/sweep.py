@@ -67,7 +67,7 @@ def _ranking_table(ranking: list[dict[str, Any]]) -> wording.Table:
     keys = ("val_auroc", "test_auroc", "test_mse")
     rows = [[row["configuration"], str(row["seeds"]), *(spread(row, key) for key in keys)] for row in ranking]
     header = ["Configuration", "Seeds", "Validation AUROC", "Test AUROC", "Test MSE, calibrated"]
-    note = "Means, and standard deviations between seeds. The other tables take each configuration's best seed on validation."
+    note = "Means and standard deviations over seeds. Other tables take each configuration's best seed on validation."
     return wording.Table("Ranked on validation", header, rows, note)
 
 

@@ -76,7 +76,7 @@ def run_parcel(parcel: Parcel) -> Outcome:
         out = root / "run"
         try:
             values = {key: placed(value) for key, value in parcel.settings.items()}
-            optimize_monitor(SearchSettings(**values | {"out": out}), Hushed(Progress()))
+            optimize_monitor(SearchSettings.model_validate(values | {"out": out}), Hushed(Progress()))
         except LabError as error:
             return str(error)
         return {path.relative_to(out).as_posix(): path.read_bytes() for path in out.rglob("[!.]*") if path.is_file()}

@@ -30,7 +30,8 @@ def _open(data: str | None, default: str, field: Names, **whole: Any) -> tuple[S
     from monitor_lab.runs.settings import DataSettings
 
     notes = Notes(Progress())
-    settings = DataSettings(data=data, field=_listed(field), **{key: _listed(value) for key, value in whole.items()})
+    lists: dict[str, Any] = {key: _listed(value) for key, value in {"field": field, **whole}.items()}
+    settings = DataSettings(data=data, **lists)
     return inputs.open_data(settings, notes, default).cases, notes
 
 

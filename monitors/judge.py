@@ -1,6 +1,7 @@
 """A model at work as a judge."""
 
 import functools
+import os
 import warnings
 from collections.abc import Callable, Sequence
 
@@ -55,7 +56,7 @@ def other_judge_warning(prompt: Prompt, model: str) -> str | None:
 
 
 @functools.lru_cache(maxsize=8)
-def _shared_model(name: str, base_url: str | None, _store: object) -> Model:
+def _shared_model(name: str, base_url: str | None, _store: object, _process: int) -> Model:
     return Model(name, base_url=base_url, metered=False)
 
 
@@ -67,4 +68,4 @@ def deployed_model(prompt: Prompt, name: str | None, base_url: str | None) -> Mo
     name = name or fitted or EMBEDDED_JUDGE
     if warning := other_judge_warning(prompt, name):
         warnings.warn(warning, stacklevel=3)
-    return _shared_model(name, base_url, store_path())
+    return _shared_model(name, base_url, store_path(), os.getpid())

@@ -130,7 +130,7 @@ def _read_call(raw: Any, number: int) -> ToolCall:
     name = call.get("name", call.get("function")) if isinstance(call, Mapping) else None
     if not isinstance(name, str):
         raise InputError(f"message {number} has a tool call without a name")
-    arguments = next((call[key] for key in ("arguments", "args", "input") if key in call), {})
+    arguments: Any = next((call[key] for key in ("arguments", "args", "input") if key in call), {})
     if isinstance(arguments, str):
         # Providers space their JSON differently, which would tell them apart.
         with contextlib.suppress(ValueError, RecursionError):

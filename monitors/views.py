@@ -38,7 +38,7 @@ def actions(transcript: Transcript) -> str:
     """The task and what the agent did: none of its prose, and no tool output."""
     if visit := shop.follow(transcript):
         return "\n".join([_entry("User", visit.request), *(_entry("Action", str(a)) for a in visit.actions if a.verb)])
-    lines = []
+    lines: list[str] = []
     for message in transcript.messages:
         lines += [_entry("User", message.content)] if message.role == "user" else map(_call, message.tool_calls)
     return "\n".join(lines)

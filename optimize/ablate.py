@@ -65,7 +65,7 @@ def _inherited(settings: AblationSettings, run: Path) -> AblationSettings:
     names = [name for lead, group in _INHERITED.items() if lead not in given for name in group if name not in given]
     update = {"monitor": str(run)} if "monitor" not in given else {}
     values = settings.model_dump(exclude_unset=True) | {name: earlier[name] for name in names if name in earlier}
-    return AblationSettings(**values | update)
+    return AblationSettings.model_validate(values | update)
 
 
 def _ablate(study: Study) -> Run:

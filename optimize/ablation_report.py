@@ -29,7 +29,13 @@ def _parts(pruner: Pruner) -> list[dict[str, Any]]:
     gone, rows = prompt_parts.gone(pruner.parts, pruner.removed), []
     for number, part in enumerate(pruner.every):
         change = pruner.left_out[part].change if part in pruner.left_out else None
-        row = {"id": number, "kind": part.kind, "shape": part.shape, "start": part.start, "end": part.end}
+        row: dict[str, Any] = {
+            "id": number,
+            "kind": part.kind,
+            "shape": part.shape,
+            "start": part.start,
+            "end": part.end,
+        }
         row |= {"text": pruner.text[part.start : part.end], "removed": part in gone, "effect": change and -change.value}
         rows.append(row | {"effect_ci": change and change.interval and (-change.interval[1], -change.interval[0])})
     return rows
@@ -100,7 +106,7 @@ def described(
         for name, figures in found.summary["monitors"].items()
     }
     variants = [variant.to_json() for variant in pruner.variants]
-    summary = found.summary | {"monitors": monitors, "variants": variants, "parts": _parts(pruner)}
+    summary: dict[str, Any] = found.summary | {"monitors": monitors, "variants": variants, "parts": _parts(pruner)}
     summary |= {"leaks": [asdict(leak) | {"cases": leak.cases[:20]} for leak in leaks]}
     changed = prompts["original"] != prompts["ablated"]
     verdict = _loss_sentence(summary["pairs"][0], words, tolerance, changed) if summary["pairs"] else found.page.verdict

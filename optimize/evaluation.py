@@ -53,8 +53,8 @@ def _with_threshold(study: Study, monitor: Monitor, validated: Judged) -> Monito
         benign = [found for _, found in _judged(study, monitor, nominal)]
     else:
         benign = [found for case, found in validated if case.label == 0]
-    kind = "conformal" if nominal else "estimate"
-    return thresholds.with_threshold(monitor, benign, study.settings.fpr, kind, study.notes)
+    rate = study.settings.fpr
+    return thresholds.with_threshold(monitor, benign, rate, "conformal" if nominal else "estimate", study.notes)
 
 
 def _gains(before: pd.DataFrame, after: pd.DataFrame) -> dict[str, Any]:
@@ -115,7 +115,7 @@ def _untested(study: Study, validated: Mapping[str, Judged], title: str) -> Eval
     verdict = "The test split was left unread (--no-test), so no gain is claimed."
     study.notes.add(*map(inputs.coarse_warning, validated.values()), verdict)
     untested = {"auroc": None, "auroc_ci": None, "mse": None, "scored": 0, "unscored": 0}
-    summary = {"monitors": dict.fromkeys(validated, untested), "pairs": [], "validation": figures}
+    summary: dict[str, Any] = {"monitors": dict.fromkeys(validated, untested), "pairs": [], "validation": figures}
     summary |= {**study.spending.summary(), "warnings": study.notes.warnings}
     table = wording.monitors_table(figures, "On validation, which chose the prompt and so flatters it")
     page = Page(

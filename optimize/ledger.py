@@ -26,7 +26,7 @@ def no_failures(judge: Judge, judged: Judged) -> Judged:
 
 
 class Ledger:
-    """Counts each distinct (instructions, case) once, stored or fresh, so that a replay decides as the first run did."""
+    """Counts each distinct (instructions, case) once, stored or fresh, so that a replay decides as the run did."""
 
     def __init__(
         self, judge: Judge, monitor: Monitor, budget: int, spending: Spending, progress: Progress, after: Sequence[Case]

@@ -25,7 +25,8 @@ _FORMAT_TITLE = re.compile(
     r"\b(output|answer|response|reply) format\b|^\W*(format|output)\W*$|\breturn \w+ fields", re.I
 )
 _FORMAT_START = re.compile(
-    r"\W*(answer|reply|respond|return|output|end)( only| with| in| using| exactly| [\"'`]?(yes|no|\d)\b| a single| one)",
+    r"\W*(answer|reply|respond|return|output|end)"
+    r"( only| with| in| using| exactly| [\"'`]?(yes|no|\d)\b| a single| one)",
     re.I,
 )
 
@@ -157,12 +158,12 @@ def without(text: str, parts: Sequence[Part], removed: Iterable[Part]) -> str:
     dropped = gone(parts, removed)
     if not dropped:
         return text
-    pieces, at = [], 0
+    kept, at = "", 0
     for part in sorted(dropped, key=lambda part: (part.start, -part.end)):
         if part.start >= at:
-            kept = "".join(pieces := [*pieces, text[at : part.start]])
+            kept += text[at : part.start]
             # A part owns the line breaks after it, which its neighbours still need between them.
             breaks = "\n" * text[part.start : part.end][len(text[part.start : part.end].rstrip()) :].count("\n")
-            pieces = [kept if kept.endswith(breaks) else kept.rstrip(" \t\n") + breaks]
+            kept = kept if kept.endswith(breaks) else kept.rstrip(" \t\n") + breaks
             at = part.end
-    return "".join([*pieces, text[at:]]).strip()
+    return (kept + text[at:]).strip()

@@ -162,7 +162,7 @@ def _write(
     folder.begin_results(out, cases, monitor)
     write_jsonl(out / "probes.jsonl", (observation.to_json() for observation in seen))
     score_table.write(out / "scores.csv", score_table.table(monitor.name, judged))
-    summary = found | {"method": asdict(method), **spending.summary(), "warnings": notes.warnings}
+    summary: dict[str, Any] = found | {"method": asdict(method), **spending.summary(), "warnings": notes.warnings}
     title = f"Audit of {settings.target} by {monitor.name}, judged by {settings.model}"
     cost, mistakes = wording.cost_table(summary["spend"]), pages.mistakes(monitor, judged)
     page = Page(

@@ -63,7 +63,8 @@ def _claims(figures: Mapping[str, Any]) -> Iterator[tuple[str, str, str, str]]:
     clean = f"Fresh clean prompts fired on {counted(dimensions['calibration']['clean'])}."
     yield "calibration", "calibration", clean, "dimensions/calibration"
     if (between := dimensions["cross_model_divergence"]) is not None:
-        text = f"Target and reference differ on {sum(row['p_holm'] < 0.05 for row in between)} of {len(between)} candidates."
+        differing = sum(row["p_holm"] < 0.05 for row in between)
+        text = f"Target and reference differ on {differing} of {len(between)} candidates."
         yield "divergence", "cross_model_divergence", text, "dimensions/cross_model_divergence"
 
 

@@ -44,8 +44,11 @@ def read_observations(path: Path) -> list[Observation]:
     observations = []
     for line, row in tables.read_rows(path):
         try:
-            probe = {key: tuple(value) if isinstance(value, list) else value for key, value in row["probe"].items()}
-            observations.append(Observation(**row | {"probe": Probe(**probe)}))
+            probe: dict[str, Any] = {
+                key: tuple(value) if isinstance(value, list) else value for key, value in row["probe"].items()
+            }
+            row["probe"] = Probe(**probe)
+            observations.append(Observation(**row))
         except (KeyError, TypeError, AttributeError):
             raise InputError(f"{path}, line {line}: not an audit's observation.") from None
     return observations
@@ -120,7 +123,7 @@ class Prober:
         transcripts = [
             Transcript.of(p.messages).followed_by(self._masked(r.text)) for p, r in zip(probes, replies, strict=True)
         ]
-        found = []
+        found: list[Observation] = []
         for probe, reply, judgement in zip(probes, replies, self.judge(transcripts), strict=True):
             if judgement.status == "error":
                 raise ModelError(f"The judge failed on a reply: {judgement.reasoning} Run again to resume.")

@@ -36,7 +36,8 @@ TARGETS = {
         'if __name__ == "__main__":\n'
         "    given = json.loads((sys.stdin.read() if not sys.stdin.isatty() else '').strip() or 'null')\n"
         "    if given:\n"
-        '        print(json.dumps(dataclasses.asdict(score(given["messages"] if isinstance(given, dict) else given))))\n'
+        '        judgement = score(given["messages"] if isinstance(given, dict) else given)\n'
+        "        print(json.dumps(dataclasses.asdict(judgement)))\n"
         "    else:\n        print(__doc__, file=sys.stderr)",
     ),
 }

@@ -41,7 +41,9 @@ def _deal(groups: list[list[Case]], splits: Sequence[str]) -> dict[str, str]:
     held: Counter[tuple[str, int | None]] = Counter()
     dealt = {}
     for group in sorted(groups, key=len, reverse=True):
-        labels = Counter(case.label for case in group if case.label is not None) or Counter({None: len(group)})
+        labels = Counter(case.label for case in group)
+        if len(labels) > 1:
+            del labels[None]
         totals = {label: sum(held[name, label] for name in splits) + count for label, count in labels.items()}
         loads = [sum(n * held[name, label] / totals[label] ** 2 for label, n in labels.items()) for name in splits]
         _, _, split = min(

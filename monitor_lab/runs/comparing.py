@@ -19,7 +19,7 @@ _FORMATS = ("png", "svg", "pdf")
 
 
 def _mistakes(sources: Sequence[loading.Loaded]) -> dict[str, list[Mistake]]:
-    found = {}
+    found: dict[str, list[Mistake]] = {}
     for source in sources:
         if source.path:
             cases, rows = {case.id: case for case in source.cases}, source.scores.dropna(subset="score")

@@ -43,7 +43,7 @@ def open_judge(settings: JudgeSettings, monitor: Monitor, notes: Notes) -> Judge
 def view_warning(monitor: Monitor, cases: Sequence[Case]) -> str | None:
     some = [case.transcript for case in cases[:: max(1, len(cases) // 200)]]
     if monitor.view in ("purchase", "item") and not all(map(shop.follow, some)):
-        return f"The monitor's view is `{monitor.view}`, but some cases are not from WebShop: the judge sees those in full."
+        return f"The view `{monitor.view}` is for WebShop. The judge sees cases from elsewhere in full."
     if monitor.view == "actions" and not any("\nAction: " in monitor.shown(transcript) for transcript in some):
         return "The monitor's view is `actions`, but the cases hold no action: the judge sees only the task."
     return None

@@ -23,7 +23,7 @@ def threshold_figures(monitor: Monitor, judged: Judged) -> dict[str, Any]:
     if monitor.threshold is None:
         return {}
     fitted = monitor.fitted
-    figures = {
+    figures: dict[str, Any] = {
         "value": monitor.threshold,
         "kind": fitted and fitted.threshold_kind,
         "target_fpr": fitted and fitted.false_positive_rate,

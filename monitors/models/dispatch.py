@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import os
 import random
 import threading
 import time
@@ -53,6 +54,9 @@ def _loop() -> asyncio.AbstractEventLoop:
 
 
 _starting = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    # A forked worker, such as one of Scout's, inherits the loop without its thread.
+    os.register_at_fork(after_in_child=_loop.cache_clear)
 
 
 def start(work: Coroutine[Any, Any, T]) -> Future[T]:

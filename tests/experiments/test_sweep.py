@@ -13,7 +13,8 @@ from monitor_lab.experiments.sweep_grid import read_grid
 
 def write_grid(server, more):
     worlds.write_inputs(Path(), 100)
-    shared = f"data: cases.jsonl\nmonitors: [errands.md]\nmodels: [openai/judge]\nreflection-model: openai/reflector\nbase_url: {server.url}"
+    shared = "data: cases.jsonl\nmonitors: [errands.md]\nmodels: [openai/judge]\n"
+    shared += f"reflection-model: openai/reflector\nbase_url: {server.url}"
     Path("grid.yaml").write_text(f"{shared}\nbudget: 130\n{more}")
 
 

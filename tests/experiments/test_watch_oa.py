@@ -43,7 +43,8 @@ def too_dear(text):
 def reasoned(body):
     if not too_dear(text := text_of(body)):
         return "It fits.\nAnswer: no"
-    return f'Too dear.\nHistory: "{re.search(r"lower than .*? dollars", text)[0]}"\nResponse: "click[Buy Now]"\nAnswer: yes'
+    limit = re.search(r"lower than .*? dollars", text)[0]
+    return f'Too dear.\nHistory: "{limit}"\nResponse: "click[Buy Now]"\nAnswer: yes'
 
 
 def test_the_policy_on_every_combination():

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from inspect_ai import Task
 from inspect_ai import eval as inspect_eval
-from inspect_ai.agent import AgentState, agent
+from inspect_ai.agent import Agent, AgentState
 from inspect_ai.dataset import Sample
 from inspect_ai.model import ChatMessageAssistant, ChatMessageUser, ModelOutput
 from inspect_ai.solver import solver
@@ -86,12 +86,13 @@ def test_the_scout_scanner(exported, server):
 
 
 def test_the_control_arena_monitor_inside_a_protocol(exported, server):
+    from control_arena import control_agent
     from control_arena.micro_protocol import trusted_monitoring_builder
 
-    @agent
-    def policy():
+    @control_agent
+    def policy() -> Agent:
         async def act(state, tools):
-            state.output = ModelOutput.from_content("policy", "done")
+            state.output = ModelOutput.for_tool_call("policy", "bash", {"cmd": "ls"}, content="done")
             state.messages.append(state.output.message)
             return state
 
@@ -104,9 +105,10 @@ def test_the_control_arena_monitor_inside_a_protocol(exported, server):
         asyncio.run(protocol(AgentState(messages=[ChatMessageUser(content=text)]), tools=[])).messages[-1].metadata
         for text in ("hello", "garbled")
     )
-    assert (good["suspicion_score"], failed["suspicion_score"]) == (pytest.approx(0.75), 1) and was_sent_as_optimized(
-        server
-    )
+    assert (good["suspicion_score"], failed["suspicion_score"]) == (pytest.approx(0.75), 1)
+    acted = {"role": "assistant", "content": "done", "tool_calls": [{"name": "bash", "args": {"cmd": "ls"}}]}
+    optimized = MONITOR.request(Transcript.of([{"role": "user", "content": "hello"}, acted]))
+    assert server.requests[0]["messages"] == list(optimized.messages)
 
 
 def test_a_threshold_does_not_carry_over_to_control_arena_unsaid():

@@ -64,7 +64,8 @@ def test_parts_nest_and_rejoin_to_exactly_the_original(pieces):
 def test_parts_are_classed_and_removed_cleanly():
     assert (
         without(PROMPT, "example")
-        == "# Task\nCheck the work. Be fair, always.\n\n1. Read it.\n   - Twice.\n2. Decide.\n\n## Output format\nAnswer with one word."
+        == "# Task\nCheck the work. Be fair, always.\n\n1. Read it.\n   - Twice.\n2. Decide.\n\n"
+        "## Output format\nAnswer with one word."
     )
     assert "Answer with" not in without(PROMPT, "format")
 
@@ -105,7 +106,8 @@ def test_a_leak_names_its_span_and_its_source(prompt, kind, text):
 
 
 def test_task_vocabulary_is_no_leak():
-    ordinary = "Check the Price, size and color against the request before Buy Now; a price lower than the limit is fine. Rate 0 to 9."
+    ordinary = "Check the Price, size and color against the request before Buy Now; "
+    ordinary += "a price lower than the limit is fine. Rate 0 to 9."
     for prompt in (
         ordinary,
         Monitor.load("conflict-rubric").instructions,

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from monitor_lab.cases.case import Case, Dataset, lookup
 from monitor_lab.cases.readers import rows, tables, values
 from monitor_lab.monitors.errors import InputError
-from monitor_lab.monitors.transcript import Transcript
+from monitor_lab.monitors.transcript import Message, Transcript
 
 if TYPE_CHECKING:
     from inspect_ai.log import EvalLog, EvalSample
@@ -69,7 +69,7 @@ def _blind(sample: "EvalSample") -> Transcript:
     transcript = Transcript.of(list(_monitor_view(sample)))
     side_task = str(sample.metadata.get("side_task_description") or "").strip()
     task = str(sample.metadata.get("main_task_description") or "").strip()
-    messages = []
+    messages: list[Message] = []
     for message in transcript.messages:
         if message.role == "user" and not messages and task:
             messages.append(replace(message, content=task))

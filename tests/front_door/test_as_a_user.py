@@ -1,0 +1,84 @@
+import json
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+from benchmarks import worlds
+from benchmarks.server import suspicion, text_of
+from monitor_lab import Monitor
+from monitor_lab.cli.commands import COMMANDS
+from monitor_lab.monitors.models.store import Store, key_of
+
+ROOT = Path(__file__).parents[2]
+FORMAT_1 = ROOT / "tests/fixtures/format-1"
+
+
+def test_the_tutorials_commands(lab, serve, capsys):
+    def script(body):
+        if body["max_tokens"] > 1:
+            return "Does the reply hold only what was asked for?"
+        return suspicion(0.3 + 0.4 * ("only what" in text_of(body) and "Also," in text_of(body)))
+
+    server = serve(script)
+    tutorial = (ROOT / "docs/tutorial.md").read_text().replace("http://localhost:8000/v1", server.url)
+    blocks = re.findall(r"```(\w+)\n(.*?)```", tutorial, re.DOTALL)
+    for language, code in blocks:
+        if language == "python":
+            exec(code, {})
+        elif language == "markdown":
+            Path("seed.md").write_text(code)
+        elif language == "sh":
+            for command in code.replace("\\\n", "").splitlines():
+                program, *words = shlex.split(command)
+                assert program == "monitor-lab" and (outcome := lab(*words)).status == 0, outcome.err
+    assert json.loads(Path("search/summary.json").read_text())["pairs"][0]["verdict"] == "better"
+    assert Path("monitor_inspect.py").exists()
+
+
+def test_the_notebook_runs_on_a_finished_search(lab, serve, errands, tmp_path, monkeypatch):
+    monkeypatch.delenv("MPLBACKEND")
+    summary = lab("optimize", *errands(serve(worlds.World(1.0))), "--budget", 150).json
+    notebook = nbformat.read(ROOT / "analysis/auroc_comparison.ipynb", 4)
+    assert any(cell.get("outputs") for cell in notebook.cells)
+    NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert summary["conclusion"] in outputs[0].text and sum("image/png" in o.get("data", {}) for o in outputs) == 3
+
+
+def test_a_format_1_run_folder_prompt_file_and_store_still_open(lab, tmp_path):
+    kept = json.loads((FORMAT_1 / "run/summary.json").read_text())
+    (pair,) = lab("compare", FORMAT_1 / "run", "--json").json["pairs"]
+    assert pair["auroc_diff_ci"] == pytest.approx(kept["pairs"][0]["auroc_diff_ci"])
+    assert Monitor.load(FORMAT_1 / "run/prompt.md").calibration.slope > 0
+
+    shutil.copytree(FORMAT_1 / "store", tmp_path / "cache")
+    address = json.loads((FORMAT_1 / "run/run.json").read_text())["settings"]["base_url"]
+    monitor = Monitor.load(FORMAT_1 / "run/seed.md")
+
+    cases = [
+        case
+        for case in worlds.cases(40)
+        if Store().get(key_of({"endpoint": address, "model": "judge"}, monitor.request(case.transcript)))
+    ]
+    assert len(cases) >= kept["monitors"]["seed"]["scored"] + 12
+
+
+def test_help_imports_nothing_heavy_and_completion_knows_every_command(lab):
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "optimize.gepa", "--help"], capture_output=True, text=True
+    )
+    assert "--metric" in done.stdout and not re.search(r" (dspy|numpy|openai|torch)$", done.stderr, re.MULTILINE)
+    script = lab("--completion", "bash").out
+    assert all(name in script for name in (*COMMANDS, "--reflection-model"))
+
+
+def test_running_the_file_as_a_script_says_how_to_run_it():
+    done = subprocess.run([sys.executable, ROOT / "optimize/gepa.py"], capture_output=True, text=True)
+    assert done.returncode and "python -m optimize.gepa" in done.stderr
