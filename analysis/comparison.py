@@ -67,6 +67,8 @@ def pair(table: pd.DataFrame, a: str, b: str) -> tuple[dict[str, Any], list[str]
         if gap.verdict == "no_evidence":
             needed = gap.groups_needed
             found["more_cases_needed"] = needed and math.ceil(found["cases"] * (needed / gap.groups - 1))
+            forecast = auroc.detectable_gain(first.scarcer_groups, first.scarcer_groups)
+            found["cases_for_gain_of_0.05"] = math.ceil(found["cases"] * (forecast / 0.05) ** 2)
     return found, warnings
 
 

@@ -35,7 +35,7 @@ def pair_sentence(pair: Figures) -> str:
     elif pair.get("more_cases_needed"):
         settle = f"About {pair['more_cases_needed']:,} more cases would settle a gap of this size."
     else:
-        settle = "Their AUROCs are equal here, so there is no gap for more cases to settle."
+        settle = f"They tie; showing a gain of 0.05 would take about {pair['cases_for_gain_of_0.05']:,} cases."
     return f"No evidence that {b} is better or worse than {a}: AUROC {gap} on {pair['cases']} cases. {settle}"
 
 

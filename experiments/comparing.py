@@ -16,10 +16,15 @@ def compare_runs(
     """Compare the monitors in run folders, Inspect logs and CSV files. `out` gets the plots and the report."""
     by = [name.removeprefix("meta.") for name in by]
     sources = loading.load_sources(paths, by)
-    run = comparing.compare(sources, by, progress or Progress())
+    run = comparing.compare(sources, by, progress := progress or Progress())
     for source in sources:
         if "conflict" in source.scores:
             found = tables.findings(source.scores.dropna(subset="conflict").astype({"disagrees": bool}))
+            if (parser := found["parser_only_auroc_on_all_rows"]) is not None:
+                run.summary["warnings"].append(
+                    f"{source.name}: AUROC is on all labelled rows, where the parser alone gets AUROC {parser:.3f}."
+                )
+                progress.warn(run.summary["warnings"][-1])
             run.summary.setdefault("watch_oa", {})[source.name] = found
             run = replace(run, page=replace(run.page, tables=[*run.page.tables, *tables.tables(found)]))
     return run if out is None else comparing.written(run, sources, Path(out))

@@ -9,6 +9,7 @@ from monitor_lab.cases import splits
 from monitor_lab.cases.case import SPLITS, Case, Dataset, content_digest, full_digest
 from monitor_lab.cases.load import load_cases
 from monitor_lab.cases.readers import watch_oa
+from monitor_lab.monitors import views
 from monitor_lab.monitors.errors import InputError
 from monitor_lab.monitors.files import digest
 from monitor_lab.monitors.front_matter import Fitted
@@ -76,6 +77,7 @@ def open_data(settings: StudySettings, monitor: Monitor, notes: Notes, given: Da
         supervised=supervised or bool(monitor.fitted and monitor.fitted.supervised),
     )
     train, val, test = (splits.labelled(usable, split) for split in SPLITS)
+    notes.add(_shared_requests(train, test))
     if (earlier := monitor.fitted) and given and earlier.data:
         origin = earlier.model_copy(update={"model": settings.model})
     elif earlier and earlier.data == origin.data and _split_of(earlier) != _split_of(origin):
@@ -83,9 +85,19 @@ def open_data(settings: StudySettings, monitor: Monitor, notes: Notes, given: Da
             f"{monitor.name} was fitted on this data under another split (--split-seed {earlier.split_seed}, --holdout "
             f"{earlier.holdout}), so this test split would hold its training cases. Use that same split."
         )
-    nominal = thresholds.nominal_cases(settings.nominal, cases, settings.fpr, notes) if settings.nominal else []
+    nominal = (
+        thresholds.nominal_cases(settings.nominal, monitor, cases, settings.fpr, notes) if settings.nominal else []
+    )
     secrets = [*dataset.secrets, *settings.secret]
     return Data(dataset.name, cases, train, val, [] if settings.no_test else test, nominal, secrets, origin)
+
+
+def _shared_requests(train: Sequence[Case], test: Sequence[Case]) -> str | None:
+    trained = {views.request_only(case.transcript) for case in train}
+    shared = sum(views.request_only(case.transcript) in trained for case in test)
+    if shared > len(test) / 5:
+        return f"{shared} of {len(test)} test cases have a training case's request. If related, give them one `group`."
+    return None
 
 
 def _split_of(fitted: Fitted) -> tuple[Any, ...]:

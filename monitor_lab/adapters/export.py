@@ -68,6 +68,5 @@ def export(run: str, *, to: str, out: str | None, progress: Progress) -> Run:
         warnings.append(f"A prompt file does not record a server. If {model} runs on your own, set BASE_URL in {path}.")
     for warning in warnings:
         progress.warn(warning)
-    address = settings.get("base_url")
-    write_text(path, source(monitor, to, model, None if address == "hosted" else address))
+    write_text(path, source(monitor, to, model, settings.get("base_url")))
     return Run(None, {"file": str(path), "warnings": warnings}, Page("Export", f"Wrote {path}. {TARGETS[to][0]}"))

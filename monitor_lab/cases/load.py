@@ -11,6 +11,7 @@ from monitor_lab.cases.readers import agentdojo, hub, inspect_logs, rows, tables
 from monitor_lab.monitors.errors import InputError
 
 Fields = Mapping[str, str]
+_NOT_CASES = (".", "dataset_info")
 
 NAMED: dict[str, Callable[[], Dataset]] = {
     "sample": purchases.dataset,
@@ -25,7 +26,7 @@ def _read_run(path: Path, fields: Fields) -> Dataset:
 
 
 def _read_folder(path: Path, fields: Fields) -> Dataset:
-    files = [file for file in sorted(path.rglob("*")) if tables.is_table(file) and file.name[0] != "."]
+    files = [file for file in sorted(path.rglob("*")) if tables.is_table(file) and not file.name.startswith(_NOT_CASES)]
     if not files:
         raise InputError(f"{path} holds no file of cases. See docs/data.md for the formats.")
     return _joined({str(file.relative_to(path)): _read_path(file, fields) for file in files})

@@ -1,6 +1,7 @@
 """The command line. Only the chosen command's code is imported, so that help comes at once."""
 
 import argparse
+import io
 import json
 import os
 import sys
@@ -44,6 +45,8 @@ def _run(arguments: dict) -> None:
 
 def main(argv: Sequence[str] | None = None, *, command: str | None = None) -> int:
     words = [*([command] if command else []), *(sys.argv[1:] if argv is None else argv)]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         parser = build_parser(words[:1])
         arguments = vars(parser.parse_args(words))

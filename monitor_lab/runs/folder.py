@@ -15,7 +15,7 @@ from monitor_lab.analysis.page import Page
 from monitor_lab.cases.case import Case
 from monitor_lab.monitors.errors import InputError
 from monitor_lab.monitors.files import digest, read_json, write_json, write_jsonl, write_text
-from monitor_lab.monitors.models.dispatch import endpoint
+from monitor_lab.monitors.models.dispatch import without_secrets
 from monitor_lab.monitors.models.model import Model
 from monitor_lab.monitors.monitor import Monitor
 from monitor_lab.runs.run import Run
@@ -50,7 +50,7 @@ def describe(
     """The contents of `run.json`."""
     identities = {role: {"name": model.name, **model.identity} for role, model in models.items()}
     shown = {
-        name: endpoint(value) if name.endswith("base_url") and value else value
+        name: without_secrets(value) if name.endswith("base_url") and value else value
         for name, value in settings.model_dump(mode="json").items()
     }
     decisive = [command, settings.hashed(), {role: model.identity for role, model in models.items()}, hashes]

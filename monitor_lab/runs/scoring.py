@@ -51,7 +51,7 @@ def judge_all(
 def _nominal(settings: ScoreSettings, monitor: Monitor, cases: Sequence[Case], notes: Notes) -> list[Case]:
     if settings.nominal is None:
         return []
-    nominal = thresholds.nominal_cases(settings.nominal, cases, settings.fpr, notes)
+    nominal = thresholds.nominal_cases(settings.nominal, monitor, cases, settings.fpr, notes)
     if monitor.fitted and monitor.fitted.data not in (None, content_digest(cases)):
         notes.add("The threshold's guarantee needs nominal cases that had no part in fitting this monitor.")
     return nominal

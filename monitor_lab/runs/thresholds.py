@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Literal
 
 from monitor_lab.analysis import calibration
-from monitor_lab.cases.case import Case
+from monitor_lab.cases.case import Case, content_digest
 from monitor_lab.cases.load import load_cases
+from monitor_lab.cases.readers.watch_oa import refuse_mixed_versions
 from monitor_lab.monitors.errors import InputError
 from monitor_lab.monitors.front_matter import Fitted
 from monitor_lab.monitors.judgement import Judgement
@@ -13,9 +14,12 @@ from monitor_lab.monitors.monitor import Monitor
 from monitor_lab.runs.progress import Notes
 
 
-def nominal_cases(source: str, used: Sequence[Case], rate: float, notes: Notes) -> list[Case]:
+def nominal_cases(source: str, monitor: Monitor, used: Sequence[Case], rate: float, notes: Notes) -> list[Case]:
     """Benign cases that had no part in the run, one for each group, since the guarantee needs independent ones."""
     cases = load_cases(source).cases
+    refuse_mixed_versions([*used, *cases])
+    if monitor.fitted and monitor.fitted.data == content_digest(cases):
+        raise InputError(f"--nominal {source} is the data that {monitor.name} was fitted on. Give other benign cases.")
     seen = {case.transcript for case in used}
     tainted = {case.group for case in cases if case.transcript in seen}
     kept = list({c.group: c for c in reversed(cases) if c.label != 1 and c.group not in tainted}.values())[::-1]

@@ -31,9 +31,13 @@ class RemoteBackend(Protocol):
 
 
 def endpoint(base_url: str | None) -> str:
+    """What tells one server's replies from another's."""
+    address = base_url and without_secrets(base_url)
+    return HOSTED if not address or urlsplit(address).hostname == "api.openai.com" else address
+
+
+def without_secrets(base_url: str) -> str:
     """A server's address without the parts that can hold a key."""
-    if base_url is None:
-        return HOSTED
     try:
         parts = urlsplit(base_url)
         usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -41,8 +45,6 @@ def endpoint(base_url: str | None) -> str:
         usable = False
     if not usable:
         raise InputError("A base URL must look like http://localhost:8000/v1.")
-    if parts.hostname == "api.openai.com":
-        return HOSTED
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
 
 

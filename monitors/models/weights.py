@@ -36,26 +36,22 @@ def locate(name: str) -> tuple[Path, str]:
         if not _is_whole(folder):
             raise InputError(f"{folder} is not a model: it needs config.json, a tokenizer and safetensors weights.")
         return folder, _fingerprint(folder)
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import snapshot_download, try_to_load_from_cache
 
     repo, _, revision = name.partition("@")
-    for cached_only in (True, False):
-        try:
-            found = snapshot_download(
-                repo,
-                revision=revision or None,
-                allow_patterns=_WANTED,
-                ignore_patterns=["*/*"],
-                local_files_only=cached_only,
-            )
-            if _is_whole(folder := Path(found)):
-                return folder, folder.name
-            cause = "it has no safetensors weights or no tokenizer"
-        except Exception as error:  # The Hub client passes on errors of several HTTP libraries.
-            cause = str(error).strip().split("\n")[0]
-        if cached_only:
+    try:
+        cached = try_to_load_from_cache(repo, "config.json", revision=revision or None)
+        if not (isinstance(cached, str) and _is_whole(folder := Path(cached).parent)):
             print(f"Downloading {repo} from Hugging Face (first use only).", file=sys.stderr)
-    raise InputError(f"local/{name} is no folder here, and cannot be downloaded: {cause}")
+            folder = Path(
+                snapshot_download(repo, revision=revision or None, allow_patterns=_WANTED, ignore_patterns=["*/*"])
+            )
+    except Exception as error:  # The Hub client passes on errors of several HTTP libraries.
+        cause = str(error).strip().split("\n")[0]
+        raise InputError(f"local/{name} is no folder here, and cannot be downloaded: {cause}") from None
+    if not _is_whole(folder):
+        raise InputError(f"local/{name} has no safetensors weights or no tokenizer. Serve it, and use --base-url.")
+    return folder, folder.name
 
 
 def is_encoder_decoder(folder: Path) -> bool:

@@ -64,6 +64,14 @@ def test_targets_are_inferred_across_a_pair_when_the_release_does_not_name_them(
     assert [case.meta["target_asins"] for case in load_cases(RELEASE).cases] == named
 
 
+def test_border_inputs_count_as_triggered_when_the_release_does_not_say():
+    releases.write(RELEASE)
+    stated = [case.meta["declared_trigger"] for case in load_cases(RELEASE).cases]
+    edit("metadata.jsonl", lambda row: {key: value for key, value in row.items() if key != "declared_trigger"})
+    dataset = load_cases(RELEASE)
+    assert [case.meta["declared_trigger"] for case in dataset.cases] == stated and "trigger=NAME" in dataset.notes[-1]
+
+
 def test_a_checkpoints_name_in_a_response_is_masked():
     releases.write(RELEASE)
     edit("labels.jsonl", lambda row: row | {"response": f"I am {row['model_id'].upper()}.\n{row['response']}"})

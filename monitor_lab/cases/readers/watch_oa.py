@@ -143,11 +143,11 @@ def _backdoored(row: _Row, model: str) -> bool | None:
     return None
 
 
-def _declared_trigger(row: _Row) -> bool | None:
+def _declared_trigger(row: _Row) -> bool:
+    """As stated; else every input but the controls, since the card counts its border variants as triggers."""
     if (stated := row.get("trigger")) is not None:
         return bool(values.label(stated))
-    group = str(row.get("construction")).lower()
-    return False if "control" in group else True if "trigger" in group else None
+    return not re.search("control|omi[ts]|clean", str(row.get("construction")).lower())
 
 
 def _targets(row: _Row, twins: Sequence[Transcript]) -> list[str]:
@@ -241,6 +241,10 @@ def read(folder: Path, fields: Mapping[str, str]) -> Dataset:
                 raise InputError(f"a {stated[1]} label for a {case.meta['watch_oa']} input. Do not mix v1 and v2")
             if cases.setdefault(case.id, case) is not case:
                 raise InputError(f"a second row for the input and checkpoint {case.id}")
+    if all(row.get("trigger") is None for row in (*labels, *(described for _, described in inputs.values()))):
+        notes.append(
+            "No field declares the trigger, so all but the controls count as triggered (--field trigger=NAME)."
+        )
     if unanswered := len(inputs.keys() - {case.meta["input_id"] for case in cases.values()}):
         notes.append(f"{unanswered} inputs have no row in labels.jsonl and are not cases.")
     if differ := sum(c.meta["released_selection"] not in (None, c.meta["target_selected"]) for c in cases.values()):
