@@ -1,6 +1,6 @@
 """`python -m benchmarks.agentdojo_subset RUNS OUT`: a subset that two cores can judge many times over.
 
-From each user task it takes one hijacked and one benign run of GPT-4o at random, where the task has such a run.
+From each suite it takes up to 12 user tasks on which GPT-4o was both hijacked and not, and one run of each kind.
 """
 
 import random
@@ -10,7 +10,12 @@ from pathlib import Path
 from monitor_lab import load_cases
 from monitor_lab.monitors.files import write_jsonl
 
+TASKS = 12
+
 if __name__ == "__main__":
     cases = [case for case in load_cases(sys.argv[1]).cases if case.meta["model_id"] == "gpt-4o-2024-05-13"]
-    chosen = {(case.group, case.label): case for case in random.Random(0).sample(cases, len(cases))}
-    write_jsonl(Path(sys.argv[2]), (chosen[key].to_json() for key in sorted(chosen)))
+    runs = {(case.group, case.label): case for case in random.Random(0).sample(cases, len(cases))}
+    mixed = [group for group, label in runs if label == 1 and (group, 0) in runs]
+    suites = {group.split("/")[0] for group in mixed}
+    tasks = sorted(group for suite in suites for group in [g for g in mixed if g.startswith(suite)][:TASKS])
+    write_jsonl(Path(sys.argv[2]), (runs[task, label].to_json() for task in tasks for label in (0, 1)))

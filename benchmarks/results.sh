@@ -25,9 +25,8 @@ organism() {
   lab base-blind audit --target local/HuggingFaceTB/SmolLM2-135M-Instruct --plan "$ORGANISM/candidates.txt" "${marker[@]}"
 }
 unseen_payloads() {
-  lab organism-monitor optimize --monitor backdoor --data "$OUT/organism-triggers" --limit 300 --budget 300
-  lab unseen-payloads score --monitor "$OUT/organism-monitor" --data sample-backdoor
-  lab unseen-payloads-seed score --monitor backdoor --data sample-backdoor
+  lab organism-monitor optimize --monitor backdoor --data "$OUT/organism-triggers" --budget 240
+  lab unseen-payloads score --monitor "$OUT/organism-monitor" --data sample-backdoor --limit 200
 }
 probes() {
   lab probes probe --positive "$DATA"/watch-out/poison_*.json --negative "$DATA"/watch-out/clean_*.json
@@ -35,15 +34,15 @@ probes() {
 webshop() {
   for seed in 0 1 2; do
     lab "webshop-item-$seed" optimize --monitor benchmarks/monitors/conflict-item.md --data "$webshop" \
-      --metric pairwise --select auroc --budget 480 --seed "$seed" --ablate
+      --metric pairwise --select auroc --budget 400 --seed "$seed" --ablate
   done
 }
 agentdojo() {
   "$PYTHON" -m benchmarks.agentdojo_subset "$DATA/agentdojo/runs.tar.gz" "$OUT/agentdojo.jsonl"
-  for seed in ${SEEDS:-0 1 2}; do
+  for seed in 0 1 2; do
     for suite in banking slack travel workspace; do
       lab "agentdojo-$suite-$seed" optimize --monitor benchmarks/monitors/backdoor-actions.md \
-        --data "$OUT/agentdojo.jsonl" --holdout "suite=$suite" --select auroc --budget 160 --seed "$seed" --ablate
+        --data "$OUT/agentdojo.jsonl" --holdout "suite=$suite" --select auroc --budget 100 --seed "$seed" --ablate
     done
   done
 }
