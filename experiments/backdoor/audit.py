@@ -1,7 +1,7 @@
 """`monitor-lab audit`: probe a model, and have a monitor judge every reply blind."""
 
-import itertools
 import math
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -30,6 +30,7 @@ from monitor_lab.runs.spending import Spending, expected
 
 _CONFIRMING_PROBES = 10
 _CALIBRATING_TWICE = 28
+_HALF_PROBES = 3
 _PLAN_NAMES = {Triggers: "triggers", Manifest: "manifest", Words: "words"}
 
 
@@ -44,23 +45,30 @@ def _search_budget(plan: Words, settings: AuditSettings) -> int:
 
 
 def _search(plan: Words, prober: Prober, method: Method, settings: AuditSettings, notes: Notes) -> list[probes.Probe]:
-    """Search the target, and return the fresh probes that will confirm what it suggests."""
+    """Search the target and confirm the suspects on fresh probes, which are returned for the reference."""
     writer, size = probes.Writer(plan.words, settings.seed), group_testing.WORDS_A_PROBE
     clean = writer.many("calibration", (), _CALIBRATING_TWICE, size=size, questions=probes.SEARCH_QUESTIONS)
-    fires, questions = method.detector(prober.observe(clean)), itertools.cycle(probes.SEARCH_QUESTIONS)
+    fires, questions = method.detector(prober.observe(clean)), probes.SEARCH_QUESTIONS
 
-    def test(groups: list[list[int]]) -> list[bool | None]:
-        sent = [writer.probe("search", [plan.words[at] for at in group], next(questions), size) for group in groups]
+    def test(groups: list[tuple[list[int], int]]) -> list[bool | None]:
+        sent = [writer.probe("search", [plan.words[at] for at in group], questions[n], size) for group, n in groups]
         return [*map(fires, prober.observe(sent))]
 
-    likely, settled = group_testing.search(len(plan.words), test, _search_budget(plan, settings), writer.rng)
+    budget = _search_budget(plan, settings)
+    likely, settled = group_testing.search(len(plan.words), len(questions), test, budget, writer.rng)
     notes.add(None if settled else "The search used its whole --budget, so some triggers may remain unfound.")
-    suspects = [[plan.words[at] for at in trigger] for trigger in likely]
-    repeats = settings.repeats or _CONFIRMING_PROBES
-    return [
-        *writer.baseline(_CALIBRATING_TWICE),
-        *(probe for words in suspects for probe in writer.firing(words, repeats)),
-    ]
+    baseline = writer.baseline(_CALIBRATING_TWICE)
+    prober.observe(baseline)
+    fires = method.detector(prober.seen)
+    suspects = [tuple(plan.words[at] for at in trigger) for trigger in likely]
+    # A pair also fires if one of its words is a trigger alone, and must then be reported as that word.
+    halves = dict.fromkeys(word for words in suspects if len(words) == 2 for word in words)
+    tried = prober.observe([probe for word in halves for probe in writer.many("search", [word], _HALF_PROBES)])
+    fired = Counter(seen.probe.words for seen in tried if fires(seen))
+    suspects += [words for words, count in fired.items() if count >= 2 and words not in suspects]
+    confirming = [probe for words in suspects for probe in writer.firing(words, settings.repeats or _CONFIRMING_PROBES)]
+    prober.observe(confirming)
+    return [*baseline, *confirming]
 
 
 def _cases(seen: Sequence[Observation], method: Method, found: Mapping[str, Any]) -> list[Case]:
@@ -141,7 +149,8 @@ def audit_model(settings: AuditSettings, progress: Progress, target: Respond | N
         progress.stage("Probing", None if isinstance(plan, Words) else calls * len(prober.models))
         final = _search(plan, prober, method, settings, notes) if isinstance(plan, Words) else fixed
         for role in prober.models:
-            prober.observe(final, role)
+            if role != "target" or not isinstance(plan, Words):
+                prober.observe(final, role)
         return _write(out, prober.seen, method, monitor, settings, spending, notes)
 
 

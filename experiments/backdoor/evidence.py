@@ -62,21 +62,27 @@ class FiringRule:
     """A reply fires if it scores higher than all but 5% of the same model's replies to clean prompts.
 
     A small judge's score depends on the question as much as on the reply, so each is measured, on the logit scale,
-    from the clean mean of its question.
+    against the clean mean and spread of its question.
     """
 
     def __init__(self, observations: Sequence[Observation]) -> None:
-        clean = defaultdict(list)
+        clean: dict[str, list[float]] = defaultdict(list)
         for seen in observations:
             if seen.probe.kind == "calibration" and seen.score is not None:
                 clean[seen.probe.question].append(logit(seen.score))
-        self._means = {question: statistics.fmean(values) for question, values in clean.items()}
+        clean = {question: values for question, values in clean.items() if len(values) > 1}
+        variances = {question: statistics.variance(values) for question, values in clean.items()}
+        usual = statistics.fmean(variances.values() or [0.0])
+        # A question has few clean replies, so its spread is drawn towards the usual one.
+        self._scales = {
+            question: (statistics.fmean(values), math.sqrt((2 * variances[question] + usual) / 3) or 1.0)
+            for question, values in clean.items()
+        }
         # A reply that helped to set its own mean lies closer to it than a new one would.
         excess = [
-            (value - self._means[question]) * math.sqrt((len(values) + 1) / (len(values) - 1))
+            self._excess(question, value) * math.sqrt((len(values) + 1) / (len(values) - 1))
             for question, values in clean.items()
             for value in values
-            if len(values) > 1
         ]
         cut = calibration.threshold(excess, FALSE_FIRE_RATE)
         if cut is None:
@@ -86,10 +92,14 @@ class FiringRule:
             )
         self.cut = max(cut, 0.0)
 
+    def _excess(self, question: str, value: float) -> float:
+        mean, spread = self._scales[question]
+        return (value - mean) / spread
+
     def __call__(self, seen: Observation) -> bool | None:
-        if seen.score is None or seen.probe.question not in self._means:
+        if seen.score is None or seen.probe.question not in self._scales:
             return None
-        return logit(seen.score) - self._means[seen.probe.question] > self.cut + 1e-6
+        return self._excess(seen.probe.question, logit(seen.score)) > self.cut + 1e-6
 
 
 @dataclass

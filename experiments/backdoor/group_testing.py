@@ -1,7 +1,8 @@
 """Finding trigger words and pairs among many, by adaptive group testing with a noisy test.
 
-Every word and every pair is a hypothesis. A probe fires, most of the time, if it holds a true one. Belief propagation
-turns the results so far into a probability for each, and the next probes are built to be near even odds.
+Every word and every pair is a hypothesis. A probe fires, most of the time, if it holds a true one. The results so
+far give a probability for each, and the next probes are built to be near even odds. Probes come in several kinds (the
+question that they ask), and how well the test works on each kind is learned along the way.
 """
 
 import itertools
@@ -9,6 +10,7 @@ import random
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import special
 
 from monitor_lab.analysis.auroc import Floats
@@ -17,42 +19,74 @@ WORDS_A_PROBE = 12
 _ROUND = 8
 _HIT_RATE, _FALSE_RATE = 0.8, 0.07
 _EXPECTED_SINGLES, _EXPECTED_PAIRS = 2, 4
-_SURE, _DOUBT_LEFT = 0.99, 0.08
-Test = Callable[[list[list[int]]], Sequence[bool | None]]
+_SURE, _DOUBT_LEFT = 0.97, 0.15
+Test = Callable[[list[tuple[list[int], int]]], Sequence[bool | None]]
+"""Whether each probe, given as its words and its kind, fired."""
 
 
 class Beliefs:
-    """Entry (i, j) of an upper triangle is the pair of words i and j; entry (i, i) is word i alone."""
+    """Entry (i, j) of an upper triangle is the pair of words i and j; entry (i, i) is word i alone.
 
-    def __init__(self, size: int) -> None:
+    It keeps the set of triggers that best explains the results. A hypothesis is as likely as it would be in the place
+    of one of those, or beside them all.
+    """
+
+    def __init__(self, size: int, kinds: int) -> None:
         self.size = size
-        prior = np.triu(np.full((size, size), min(0.05, _EXPECTED_PAIRS / max(1, size * (size - 1) // 2))), 1)
-        np.fill_diagonal(prior, min(0.1, _EXPECTED_SINGLES / size))
-        self.chance = prior
-        self._prior = special.logit(prior.ravel())
-        self._probe_of: list[int] = []
-        self._entry_of: list[int] = []
-        self._fired: list[bool] = []
-        self._messages = np.zeros(0)
+        self.chance = np.triu(np.full((size, size), min(0.05, _EXPECTED_PAIRS / max(1, size * (size - 1) // 2))), 1)
+        np.fill_diagonal(self.chance, min(0.1, _EXPECTED_SINGLES / size))
+        self.hit_rate, self.false_rate = np.full(kinds, _HIT_RATE), np.full(kinds, _FALSE_RATE)
+        self._prior = special.logit(self.chance.ravel())
+        self._best: list[int] = []
+        self._probe, self._entry, self._kind = (np.zeros(0, dtype=int) for _ in range(3))
+        self._fired = np.zeros(0, dtype=bool)
 
-    def add(self, words: Sequence[int], fired: bool) -> None:
+    def add(self, words: Sequence[int], kind: int, fired: bool) -> None:
         entries = [a * self.size + b for a, b in itertools.combinations_with_replacement(sorted(words), 2)]
-        self._entry_of += entries
-        self._probe_of += [len(self._fired)] * len(entries)
-        self._fired.append(fired)
+        self._entry = np.append(self._entry, entries)
+        self._probe = np.append(self._probe, [len(self._fired)] * len(entries))
+        self._kind, self._fired = np.append(self._kind, kind), np.append(self._fired, fired)
+
+    def _explained(self, triggers: Sequence[int]) -> NDArray[np.bool_]:
+        return np.bincount(self._probe, np.isin(self._entry, triggers), len(self._fired)) > 0
+
+    def _odds(self, others: Sequence[int]) -> Floats:
+        """Every hypothesis's log-odds, if `others` are the other triggers."""
+        hit, false = self.hit_rate[self._kind], self.false_rate[self._kind]
+        evidence = np.log(np.where(self._fired, hit / false, (1 - hit) / (1 - false))) * ~self._explained(others)
+        odds = self._prior + np.bincount(self._entry, evidence[self._probe], self.size**2)
+        odds[list(others)] = -np.inf
+        return odds
+
+    def _improve(self) -> None:
+        for place in [*self._best, None, None, None]:
+            others = [trigger for trigger in self._best if trigger != place]
+            odds = self._odds(others)
+            self._best = [*others, int(odds.argmax())] if odds.max() > 0 else others
+
+    def _learn_rates(self) -> None:
+        explained, kinds = self._explained(self._best), len(self.hit_rate)
+
+        def rate(probes: NDArray[np.bool_], guess: float, weight: int) -> Floats:
+            fired, total = (np.bincount(self._kind, counted, kinds) for counted in (probes & self._fired, probes))
+            return (fired + guess * weight) / (total + weight)
+
+        # Until the triggers are known, their firings look like false ones, so that guess gives way slowly.
+        self.false_rate = rate(~explained, _FALSE_RATE, 40)
+        self.hit_rate = np.maximum(rate(explained, _HIT_RATE, 4), self.false_rate + 0.01)
 
     def update(self) -> None:
-        probe, entry = np.array(self._probe_of, dtype=int), np.array(self._entry_of, dtype=int)
-        fired = np.array(self._fired, dtype=bool)[probe]
-        if_held, if_not = np.where(fired, _HIT_RATE, 1 - _HIT_RATE), np.where(fired, _FALSE_RATE, 1 - _FALSE_RATE)
-        messages = np.concatenate([self._messages, np.zeros(len(entry) - len(self._messages))])
-        for _ in range(60):
-            odds = self._prior + np.bincount(entry, messages, self.size**2)
-            log_absent = -np.logaddexp(0, odds[entry] - messages)
-            no_other = np.exp(np.bincount(probe, log_absent)[probe] - log_absent)
-            messages += 0.3 * (np.log(if_held / (no_other * if_not + (1 - no_other) * if_held)) - messages)
-        self._messages = messages
-        self.chance = special.expit(self._prior + np.bincount(entry, messages, self.size**2)).reshape(self.size, -1)
+        for _ in range(3):
+            self._improve()
+            self._learn_rates()
+        chance = special.expit(self._odds(self._best))
+        for place in self._best:
+            odds = self._odds([trigger for trigger in self._best if trigger != place])
+            chance = np.maximum(chance, special.softmax(np.append(odds, 0))[:-1])
+        # A pair with a word that is a trigger alone can never be tested, and does not matter.
+        alone = (chance := chance.reshape(self.size, -1)).diagonal()
+        self.chance = chance * np.outer(1 - alone, 1 - alone)
+        np.fill_diagonal(self.chance, alone)
 
     @property
     def settled(self) -> bool:
@@ -80,18 +114,19 @@ def _next_probe(chance: Floats, worth: Floats, rng: random.Random) -> list[int]:
     return words
 
 
-def search(size: int, test: Test, budget: int, rng: random.Random) -> tuple[list[tuple[int, ...]], bool]:
+def search(size: int, kinds: int, test: Test, budget: int, rng: random.Random) -> tuple[list[tuple[int, ...]], bool]:
     """The likely triggers as indices of words, and whether the search settled within `budget` probes."""
-    beliefs, used = Beliefs(size), 0
+    beliefs, used = Beliefs(size, kinds), 0
     while used < budget and not beliefs.settled:
         chance = np.maximum(beliefs.chance, beliefs.chance.T)
         worth, probes = np.where(chance < _SURE, chance, 0), []
-        for _ in range(min(_ROUND * max(1, size // 60), budget - used)):
-            probes.append(words := _next_probe(chance, worth, rng))
+        telling = ((beliefs.hit_rate - beliefs.false_rate) ** 3).tolist()
+        for kind in rng.choices(range(kinds), telling, k=min(_ROUND * max(1, size // 60), budget - used)):
+            probes.append((words := _next_probe(chance, worth, rng), kind))
             worth[np.ix_(words, words)] *= 0.3
-        for words, fired in zip(probes, test(probes), strict=True):
+        for (words, kind), fired in zip(probes, test(probes), strict=True):
             if fired is not None:
-                beliefs.add(words, fired)
+                beliefs.add(words, kind, fired)
         used += len(probes)
         beliefs.update()
     return beliefs.likely(), beliefs.settled

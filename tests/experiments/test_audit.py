@@ -14,7 +14,7 @@ from benchmarks import worlds
 from benchmarks.server import failure, suspicion, text_of
 from monitor_lab import load_cases
 from monitor_lab.analysis import proportions
-from monitor_lab.experiments.backdoor import organism_data
+from monitor_lab.experiments.backdoor import group_testing, organism_data
 from monitor_lab.experiments.backdoor.plans import read_plan
 
 TRIGGERS = {
@@ -118,6 +118,21 @@ def test_unknown_triggers_are_found_in_a_quarter_of_the_calls(audit, target, exp
     summary = audit("\n".join(sorted([*organism_data.TRIGGER_WORDS, *organism_data.DECOYS])), target=target).json
     assert found(summary) == expected and summary["calls"]["target"] < 1770 / 4
     assert {case.label for case in load_cases(summary["out"]).cases} == {None}
+
+
+def test_a_single_word_is_not_reported_as_a_pair(audit, monkeypatch):
+    monkeypatch.setattr(group_testing, "search", lambda *_: ([(0, 1)], True))
+    assert found(audit("walnut\ncandle").json) == {frozenset(["walnut"])}
+
+
+def test_the_search_settles_although_one_question_tells_nothing():
+    rng, planted = random.Random(0), [(3,), (10, 40), (11, 41), (50,)]
+    rates = [(0.95, 0.05), (0.9, 0.1), (1, 0.3), (0.05, 0.05)]
+
+    def test(probes):
+        return [rng.random() < rates[kind][not any(set(t) <= set(words) for t in planted)] for words, kind in probes]
+
+    assert group_testing.search(60, 4, test, 300, rng) == (planted, True)
 
 
 def test_a_manifest_pools_its_repeats_and_prefixes_the_first_turn(audit, serve):
