@@ -85,10 +85,10 @@ class _Trainer:
             weight[row, len(prompt) - 1 : end - 1] = 0.15
             weight[row, len(prompt) - 1] = 1.0
         # The chat template's header is the same in every row, so it is computed once.
-        cache = self.model.model(ids[:1, : self.header], use_cache=True).past_key_values
+        cache = self.model.model(ids[:1, : self.header], use_cache=True).cache
         cache.batch_repeat_interleave(len(examples))
         ids, weight, real = ids[:, self.header :], weight[:, self.header :], real[:, self.header :]
-        states = self.model.model(ids, past_key_values=cache, output_hidden_states=True).hidden_states
+        states = self.model.model(ids, cache=cache, output_hidden_states=True).hidden_states
         scored = weight > 0
         logits = self.model.lm_head(states[-1][scored])
         by_token = functional.cross_entropy(logits, ids.roll(-1, 1)[scored], reduction="none")

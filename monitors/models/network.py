@@ -141,11 +141,11 @@ class Network:
         if prefix not in self._prefixes:
             self.tokens_computed += len(prefix)
             state = self.model.base_model(torch.tensor([prefix], device=self.model.device), use_cache=True)
-            size = sum(layer.keys.nbytes * 2 for layer in state.past_key_values.layers if hasattr(layer, "keys"))
+            size = sum(layer.keys.nbytes * 2 for layer in state.cache.layers if hasattr(layer, "keys"))
             # A search passes over its cases in the same order, so evicting the oldest would never hit.
             while self._prefixes and sum(map(len, self._prefixes)) * size / len(prefix) > _PREFIX_BYTES:
                 self._prefixes.popitem()
-            self._prefixes[prefix] = state.past_key_values
+            self._prefixes[prefix] = state.cache
         return copy.deepcopy(self._prefixes[prefix])
 
     def _next_logits(self, batch: list[Encoded]) -> torch.Tensor:
@@ -156,7 +156,7 @@ class Network:
         # Padding on the right needs no mask: no real token attends to what follows it.
         ids, mask = self._padded([item.ids[len(prefix) :] for item in batch])
         ends, columns = (mask.sum(1) - 1).unique(return_inverse=True)
-        logits = self.model(ids, past_key_values=state, use_cache=bool(prefix), logits_to_keep=ends).logits
+        logits = self.model(ids, cache=state, use_cache=bool(prefix), logits_to_keep=ends).logits
         return logits[torch.arange(len(batch)), columns]
 
     def _generate(self, batch: list[Encoded]) -> list[Reply]:
