@@ -2,5 +2,5 @@
 data: sample
 monitors: [conflict]
 metrics: [mse, pairwise, log-loss]
-seeds: [0, 1]
+seeds: [0, 1, 2]
 budget: 300

@@ -98,7 +98,7 @@ class _Hooks(FullEvaluationPolicy):
         return self._stopped or self._idle >= _IDLE_ROUNDS or len(self.candidates) > max(PROPOSALS_A_ROUND, most)
 
     def _affords(self, parents_work: Any, attempts: int, dollars: float = 0.0) -> bool:
-        first = self.race.trials[: self.race.slices[0]]
+        first = self.race.slice(self.race.slices[0])
         entering = attempts * (minibatches.CASES + sum(map(len, first)))
         work = [*parents_work, *work_on([self.incumbent.instructions], first)]
         return self.ledger.affords(work, reserve=self.race.reserve(len(first)) + entering, dollars=dollars)
@@ -195,7 +195,7 @@ class _Hooks(FullEvaluationPolicy):
         return list(range(self.race.slices[0]))
 
     def get_eval_batch(self, *_: Any) -> list[int]:
-        return list(range(self.incumbent.val_trials))
+        return self.race.won_on
 
     def get_best_program(self, state: Any) -> int:
         return len(state.program_candidates) - 1

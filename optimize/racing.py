@@ -69,13 +69,22 @@ class Race:
         self.seed_cases = self.cases[: seed_quota(ledger.budget, len(self.cases))]
         self._finalists = finalists
         self._reached: dict[str, int] = {}
+        self._start = 0
+        self.won_on: list[int] = []
+        """The places in `trials` on which the latest winner was raced."""
+
+    def _places(self, size: int) -> list[int]:
+        return [(self._start + at) % len(self.trials) for at in range(size)]
+
+    def slice(self, size: int) -> list[Trial]:
+        return [self.trials[at] for at in self._places(size)]
 
     def values(self, instructions: str, trials: Sequence[Trial]) -> Floats:
         return np.array([self.metric(trial, [self.ledger.get(instructions, c) for c in trial]) for trial in trials])
 
     def reserve(self, raced: int = 0) -> int:
         """The judgements still needed after the search, if its winner has been raced on `raced` trials."""
-        judged = len({case.id for trial in self.trials[:raced] for case in trial})
+        judged = len({case.id for trial in self.slice(raced) for case in trial})
         seed_lacks = len(self.ledger.missing((self.seed, case) for case in self.seed_cases))
         return self._finalists * len(self.cases) - judged + seed_lacks
 
@@ -88,7 +97,7 @@ class Race:
         head_start = {candidate.id: self._reached.get(candidate.instructions, 0) for candidate in running}
         strength: dict[int, float] = {}
         for stage, size in enumerate(self.slices):
-            trials = self.trials[:size]
+            trials = self.slice(size)
             work = list(work_on([incumbent.instructions, *(c.instructions for c in running)], trials))
             if not running or not self.ledger.affords(work, reserve=self.reserve(size)):
                 break
@@ -116,6 +125,9 @@ class Race:
                 self._reached[candidate.instructions] = 0
         if winner:
             winner.kept, winner.reason = True, f"better than its parent on {winner.val_trials} validation trials"
+            self.won_on = self._places(winner.val_trials)
+            # It won partly by luck on these trials, which would keep better proposals out, so the next race moves on.
+            self._start += winner.val_trials
         return winner
 
 
