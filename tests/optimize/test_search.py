@@ -76,6 +76,24 @@ def test_the_search_finds_wording_that_helps_within_its_budget_and_replays_for_f
     assert "another split" in lab("optimize", *errands(server), "--monitor", out, "--split-seed", 1).err
 
 
+def test_a_winners_luck_on_the_first_slice_does_not_shield_it(lab, serve, errands):
+    lucky = set()
+
+    def script(body):
+        text = text_of(body)
+        if body["model"] == "reflector":
+            return "Be careful." if "Be lucky." in text else "Be lucky."
+        number = int(re.search(r"errand (\d+)", text)[1])
+        if "Be lucky." not in text and "Be careful." not in text and len(lucky) < 8:
+            lucky.add(number)
+        skill = 0.2 if "Be careful." in text else 0.45 * ("Be lucky." in text and number in lucky)
+        return suspicion(0.5 + skill * (2 * worlds.label_of(number) - 1))
+
+    out = lab("optimize", *errands(serve(script)), "--budget", 300).json["out"]
+    kept = [row for row in candidates(out) if row["reason"].startswith("better than its parent")]
+    assert [row["instructions"] for row in kept] == ["Be lucky.", "Be careful."]
+
+
 def test_where_no_wording_helps_there_is_no_evidence(lab, serve, errands):
     summary = lab("optimize", *errands(serve(worlds.NO_GAIN)), "--budget", 200).json
     assert summary["pairs"][0]["verdict"] == "no_evidence" and "cases" in summary["conclusion"]
