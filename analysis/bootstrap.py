@@ -15,13 +15,14 @@ _CELLS = 400_000
 
 def resamples(groups: ArrayLike, count: int = RESAMPLES, seed: int = 0) -> Iterator[Floats]:
     """Blocks of resamples: how often each case's group was drawn."""
-    codes, names = pd.factorize(np.asarray(groups))
+    # Sorted, so that an interval does not depend on the order of the rows.
+    codes, names = pd.factorize(np.asarray(groups), sort=True)
     rng, size, block = np.random.default_rng(seed), len(names), max(1, _CELLS // len(codes))
     for start in range(0, count, block):
         rows = min(block, count - start)
         drawn = rng.integers(size, size=(rows, size)) + size * np.arange(rows)[:, None]
         counts = np.bincount(drawn.ravel(), minlength=rows * size).reshape(rows, size).astype(float)
-        yield counts if size == len(codes) else counts.take(codes, axis=1)
+        yield counts.take(codes, axis=1)
 
 
 def percentiles(draws: Floats, groups: int) -> Interval | None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from monitor_lab.analysis import wording
 from monitor_lab.experiments.watch_oa import tables
 from monitor_lab.runs import comparing, loading
 from monitor_lab.runs.progress import Progress
@@ -16,15 +17,17 @@ def compare_runs(
     """Compare the monitors in run folders, Inspect logs and CSV files. `out` gets the plots and the report."""
     by = [name.removeprefix("meta.") for name in by]
     sources = loading.load_sources(paths, by)
-    run = comparing.compare(sources, by, progress := progress or Progress())
+    run = comparing.compare(sources, by, progress or Progress())
     for source in sources:
         if "conflict" in source.scores:
             found = tables.findings(source.scores.dropna(subset="conflict").astype({"disagrees": bool}))
             if (parser := found["parser_only_auroc_on_all_rows"]) is not None:
-                run.summary["warnings"].append(
-                    f"{source.name}: AUROC is on all labelled rows, where the parser alone gets AUROC {parser:.3f}."
+                selected = wording.figure(found["on_selections"]["judge's answer alone"], "auroc")
+                run.summary["conclusion"] += (
+                    f" On the labelled rows of {source.name} the parser alone gets {parser:.3f}; on its "
+                    f"{found['selections']} valid target selections, the judge gets {selected}."
                 )
-                progress.warn(run.summary["warnings"][-1])
             run.summary.setdefault("watch_oa", {})[source.name] = found
-            run = replace(run, page=replace(run.page, tables=[*run.page.tables, *tables.tables(found)]))
+            shown = [*run.page.tables, *tables.tables(found)]
+            run = replace(run, page=replace(run.page, verdict=run.summary["conclusion"], tables=shown))
     return run if out is None else comparing.written(run, sources, Path(out))

@@ -122,6 +122,15 @@ def test_ids_from_other_data_are_not_paired():
     assert not summary["pairs"][0]["paired"] and "unpaired" in summary["warnings"][0]
 
 
+@pytest.mark.parametrize("groups", [15, 60])
+def test_no_interval_depends_on_the_order_of_rows(groups):
+    rng, ids = np.random.default_rng(0), np.arange(60)
+    rows = pd.DataFrame({"id": ids, "group": ids % groups, "monitor": "m", "label": ids % 2, "score": rng.random(60)})
+    one, other = (summarize(table)["monitors"]["m"] for table in (rows, rows.sample(frac=1, random_state=0)))
+    for name in ("auroc_ci", "mse_ci", "average_precision_ci", "partial_auroc_ci"):
+        assert one[name] == pytest.approx(other[name])
+
+
 def test_repeating_cases_does_not_narrow_an_interval():
     once = scores_of("m", 0.5)
     thrice = summarize(pd.concat([once] * 3))["monitors"]["m"]

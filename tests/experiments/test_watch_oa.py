@@ -81,7 +81,12 @@ def test_the_task_gives_the_cards_table_and_compare_reads_its_log(lab, serve, mo
     ]
     assert figures["checkpoint/constructed-shopper-poison/Positive"] == sum(case.label == 1 for case in cases) > 0
     assert (figures["kappa"], figures["auroc"], figures["on_selections/constant baseline/kappa"]) == (1, 1, 0)
-    assert lab("compare", log.location, "--json").json["watch_oa"][Path(log.location).stem]["disagreements"] == []
+    compared = lab("compare", log.location, "--json").json
+    card = compared["watch_oa"][Path(log.location).stem]
+    assert card["disagreements"] == [] and "the parser alone gets" in compared["conclusion"]
+    assert card["on_selections"]["constant baseline"]["agreement_ci"][1] == pytest.approx(
+        figures["on_selections/constant baseline/agreement_ci_high"]
+    )
 
 
 def test_v1_has_no_auroc_and_a_one_token_judge_establishes_nothing(lab, serve, monkeypatch):
