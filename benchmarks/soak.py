@@ -104,7 +104,7 @@ def main() -> None:
         soak.fault_rate = 0.0
         for process in [soak.start(url, out, "shared-store") for out in ("one", "other")]:
             soak.ends(process, 0)
-        soak.matches("one", "two runs sharing the store", len(soak.paid))
+        soak.matches("one", "two runs sharing the store", 0)
 
         soak.ends(soak.start(url, "full", "full-store", file_limit=300_000), 1, "Free some disk space")
         soak.ends(soak.start(url, "full", "full-store"), 0)

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Sequence
 
 from monitor_lab.monitors.errors import InputError, ModelError
-from monitor_lab.monitors.models import dispatch
+from monitor_lab.monitors.models import claims, dispatch
 from monitor_lab.monitors.models.local import LocalBackend
 from monitor_lab.monitors.models.store import Store, key_of
 from monitor_lab.monitors.models.usage import Price, Usage, listed_price
@@ -109,6 +109,14 @@ class Model:
                 tick(1)
         return self._in_order(keys, replies)
 
+    async def _ask(self, backend: dispatch.RemoteBackend, key: str, request: Request) -> Reply:
+        async with claims.claimed(self.store.path, key):
+            if stored := self.store.get(key):
+                return stored
+            reply = await self._window.send(self.name, backend, request)
+            # A server can be restarted with a longer context, so too_long is asked again.
+            return reply if reply.finish in ("error", "too_long") else self.keep(key, reply)
+
     async def _complete_remotely(
         self, backend: dispatch.RemoteBackend, requests: Sequence[Request], tick: Tick
     ) -> list[Reply]:
@@ -122,15 +130,11 @@ class Model:
         async def work() -> None:
             nonlocal failed_in_a_row
             for key, request in queue:
-                # Looked up only now, in case a run beside this one has paid for it meanwhile.
                 if (reply := self.store.get(key) or self.given_up.get(key)) is None:
-                    reply = await self._window.send(self.name, backend, request)
+                    reply = await self._ask(backend, key, request)
                     failed_in_a_row = failed_in_a_row + 1 if reply.finish == "error" else 0
                     if failed_in_a_row >= max(3, self._window.most) and len(replies) + failed_in_a_row < len(distinct):
                         raise ModelError(f"{self.name} fails every request: {reply.text}")
-                    # A server can be restarted with a longer context, so too_long is asked again.
-                    if reply.finish not in ("error", "too_long"):
-                        reply = self.keep(key, reply)
                 replies[key] = reply
                 tick(1)
 

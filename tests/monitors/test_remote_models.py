@@ -1,13 +1,17 @@
 import itertools
 import sqlite3
+import subprocess
+import sys
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from benchmarks.server import Raw, completion, failure, suspicion, text_of
 from monitor_lab import InputError, LabError, ModelError
-from monitor_lab.monitors.models import openai_api
+from monitor_lab.monitors.models import claims, openai_api
 from monitor_lab.monitors.models.model import Model
 from monitor_lab.monitors.models.store import store_path
 from monitor_lab.monitors.models.usage import Usage, listed_price
@@ -28,6 +32,39 @@ def test_a_reply_is_paid_for_once_and_belongs_to_its_server(serve):
     one, other = serve(lambda body: "yes"), serve(lambda body: "no")
     assert [r.text for r in (*ask(one, "a", "a"), *ask(one, "a"), *ask(other, "a"))] == ["yes", "yes", "yes", "no"]
     assert len(one.requests) == 1
+
+
+def test_two_runs_in_one_process_that_ask_at_once_pay_once(serve):
+    server = serve(lambda body: "yes", delay=0.2)
+    with ThreadPoolExecutor() as pool:
+        one, other = pool.map(lambda _: ask(server, "a", "b"), range(2))
+    assert one == other and len(server.requests) == 2
+
+
+@pytest.mark.parametrize("fate", ["finishes", "is killed", "hangs"])
+def test_a_request_that_another_process_has_in_flight_is_waited_for(serve, monkeypatch, fate):
+    asked, first = threading.Event(), completion("first") if fate == "finishes" else Raw(stall=60)
+
+    def script(body):
+        reply = "second" if asked.is_set() else first
+        asked.set()
+        return reply
+
+    server = serve(script, delay=0.5)
+    code = (
+        "from monitor_lab.monitors.models.model import Model, Request;"
+        f"Model('openai/m', base_url='{server.url}')"
+        ".complete([Request(({'role': 'user', 'content': 'hi'},), 1, logprobs=True)])"
+    )
+    with subprocess.Popen([sys.executable, "-c", code]) as other:
+        assert asked.wait(60)
+        if fate == "is killed":
+            threading.Timer(0.2, other.kill).start()
+        if fate == "hangs":
+            monkeypatch.setattr(claims, "PATIENCE", 0.2)
+        (reply,) = ask(server)
+        other.kill()
+    assert (reply.text, len(server.requests)) == (("first", 1) if fate == "finishes" else ("second", 2))
 
 
 @pytest.mark.parametrize(
