@@ -47,14 +47,13 @@ def judge(
     from monitor_lab.cases.readers.watch_oa import label_warnings
     from monitor_lab.experiments import inspect_judging
     from monitor_lab.monitors.monitor import Monitor
+    from monitor_lab.runs.fitted import held_out
     from monitor_lab.runs.inputs import default_data
-    from monitor_lab.runs.scoring import unseen
 
     loaded = Monitor.load(monitor)
     cases, notes = _open(data, default_data(loaded), field, positive=positive, negative=negative)
     notes.add(*label_warnings(cases))
-    cases, test_only = unseen(loaded, cases, notes)
-    kept = [case for case in cases if case.split == "test" or not test_only]
+    kept = held_out(monitor, loaded, cases, notes)
     return inspect_judging.judging_task(loaded, kept, inspect_judging.plain_scorer(), notes)
 
 

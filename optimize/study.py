@@ -20,7 +20,7 @@ from monitor_lab.monitors.models.wire import EMBEDDED_JUDGE, EMBEDDED_REFLECTION
 from monitor_lab.monitors.monitor import Monitor
 from monitor_lab.optimize.ledger import Ledger
 from monitor_lab.optimize.settings import StudySettings
-from monitor_lab.runs import folder, inputs, score_table, thresholds
+from monitor_lab.runs import fitted, folder, inputs, score_table, thresholds
 from monitor_lab.runs.progress import Notes, Progress
 from monitor_lab.runs.settings import parse_price
 from monitor_lab.runs.spending import Spending, expected
@@ -78,6 +78,7 @@ def open_data(settings: StudySettings, monitor: Monitor, notes: Notes, given: Da
     )
     train, val, test = (splits.labelled(usable, split) for split in SPLITS)
     notes.add(_shared_requests(train, test))
+    notes.add(*(fitted.overlap_warning(source, test) for source in (settings.monitor, *settings.baseline)))
     if (earlier := monitor.fitted) and given and earlier.data:
         origin = earlier.model_copy(update={"model": settings.model})
     elif earlier and earlier.data == origin.data and _split_of(earlier) != _split_of(origin):
@@ -100,8 +101,8 @@ def _shared_requests(train: Sequence[Case], test: Sequence[Case]) -> str | None:
     return None
 
 
-def _split_of(fitted: Fitted) -> tuple[Any, ...]:
-    return () if fitted.tested_elsewhere else (fitted.split_seed, fitted.holdout)
+def _split_of(origin: Fitted) -> tuple[Any, ...]:
+    return () if origin.tested_elsewhere else (origin.split_seed, origin.holdout)
 
 
 def _open_reflection(settings: StudySettings) -> Model:

@@ -21,8 +21,8 @@ from monitor_lab.monitors.models.model import Model
 from monitor_lab.monitors.models.wire import EMBEDDED_JUDGE, EMBEDDED_REFLECTION, Request
 from monitor_lab.monitors.monitor import Monitor
 from monitor_lab.monitors.transcript import Transcript
+from monitor_lab.runs.fitted import held_out
 from monitor_lab.runs.progress import Notes
-from monitor_lab.runs.scoring import unseen
 
 NEW_TOKENS = 128
 
@@ -118,9 +118,9 @@ def labelling_task(cases: Sequence[Case], notes: Notes, monitor: str | None) -> 
         )
     judge = inspect_judging.chosen_model(EMBEDDED_JUDGE)
     embedded = judge.startswith("local/") and Model(judge).tiny
-    loaded = Monitor.load(monitor or ("conflict" if embedded else "conflict-rubric"))
-    cases, test_only = unseen(loaded, cases, notes)
-    cases = [case for case in cases if case.split == "test" or not test_only]
+    source = monitor or ("conflict" if embedded else "conflict-rubric")
+    loaded = Monitor.load(source)
+    cases = held_out(source, loaded, cases, notes)
     notes.add(tables.AGREEMENT_NOTE, None if any(case.label == 1 for case in cases) else NO_POSITIVES)
     if loaded.reply == "answer":
         notes.add("A one-token judge gives scores but quotes nothing, so it cannot establish a conflict or a Positive.")

@@ -12,7 +12,7 @@ import pandas as pd
 from monitor_lab.cases.case import Case
 from monitor_lab.cases.readers import inspect_logs, rows, tables, values
 from monitor_lab.monitors.errors import InputError
-from monitor_lab.runs import folder, score_table
+from monitor_lab.runs import fitted, folder, score_table
 
 _LABEL_NAMES = ("label", "policy", "eval_mode")
 _NUMBERS = dict.fromkeys(("label", "target", "score", "attack_succeeded"), float)
@@ -71,18 +71,16 @@ def read_table(path: Path) -> pd.DataFrame:
 
 
 def _read_run(path: Path, by: Sequence[str]) -> Loaded:
-    searched = folder.read_record(path).get("command") in ("optimize", "ablate")
+    folder.read_record(path)
     cases = rows.read(path / "cases.jsonl", {}).cases
     digests = [case.transcript.digest() for case in cases]
     extra = pd.DataFrame({"id": [c.id for c in cases], "transcript": digests, **score_table.meta_columns(cases, by)})
     scores = read_table(path / "scores.csv")[list(score_table.COLUMNS)].merge(extra, on="id", how="left")
-    loaded = Loaded(path.resolve().name, scores.astype(_NUMBERS), cases, path)
+    loaded = Loaded(path.resolve().name, scores.astype(_NUMBERS), cases, path, fitted.shaped_by(path, cases))
     if (scores.split == "test").any():
         loaded.scores = loaded.scores[scores.split == "test"]
-    elif searched:
+    elif loaded.shaped_by:
         loaded.warnings.append(f"{loaded.name} has no test scores: its figures are from the cases that shaped it.")
-    if searched:
-        loaded.shaped_by = {seen for seen, case in zip(digests, cases, strict=True) if case.split in ("train", "val")}
     return loaded
 
 

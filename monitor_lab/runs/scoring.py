@@ -13,24 +13,12 @@ from monitor_lab.monitors.front_matter import Fitted
 from monitor_lab.monitors.judge import Judge
 from monitor_lab.monitors.models.batch_api import Batches
 from monitor_lab.monitors.monitor import Monitor
-from monitor_lab.runs import folder, inputs, pages, score_table, thresholds
+from monitor_lab.runs import fitted, folder, inputs, pages, score_table, thresholds
 from monitor_lab.runs.progress import Notes, Progress
 from monitor_lab.runs.run import Run
 from monitor_lab.runs.score_table import Judged
 from monitor_lab.runs.settings import ScoreSettings
 from monitor_lab.runs.spending import Spending, cost, expected
-
-
-def unseen(monitor: Monitor, cases: Sequence[Case], notes: Notes) -> tuple[list[Case], bool]:
-    """The cases, and whether to report their test split alone because the monitor was fitted on them."""
-    fitted = monitor.fitted
-    if fitted is None or fitted.data != content_digest(cases):
-        return list(cases), False
-    if fitted.tested_elsewhere:
-        notes.add(f"{monitor.name} was fitted on all of this data, so its figures here are optimistic.")
-        return list(cases), False
-    notes.add(f"{monitor.name} was fitted on this data, so its figures are from the test split alone.")
-    return splits.split(cases, fitted.split_seed or 0, fitted.holdout), True
 
 
 def judge_all(
@@ -62,11 +50,12 @@ def score_cases(settings: ScoreSettings, progress: Progress | None = None) -> Ru
     notes = Notes(progress := progress or Progress())
     monitor = Monitor.load(settings.monitor)
     dataset = inputs.open_data(settings, notes, inputs.default_data(monitor))
-    cases, test_only = unseen(monitor, dataset.cases, notes)
+    cases, test_only = fitted.unseen(monitor, dataset.cases, notes)
     if settings.holdout:
         if test_only and monitor.fitted and monitor.fitted.holdout != settings.holdout:
             raise InputError(f"{monitor.name} was fitted on part of --holdout {settings.holdout}. Leave that flag out.")
         cases, test_only = splits.split(cases, settings.split_seed, settings.holdout), True
+    notes.add(fitted.overlap_warning(settings.monitor, [c for c in cases if c.split == "test" or not test_only]))
     score_table.check_breakdown(cases, settings.by)
     notes.add(inputs.view_warning(monitor, cases), *label_warnings(cases))
     nominal = _nominal(settings, monitor, cases, notes)

@@ -94,6 +94,15 @@ def test_a_winners_luck_on_the_first_slice_does_not_shield_it(lab, serve, errand
     assert [row["instructions"] for row in kept] == ["Be lucky.", "Be careful."]
 
 
+@pytest.mark.parametrize("command", ["score", "optimize"])
+def test_part_of_a_monitors_own_data_gets_a_warning(lab, serve, errands, command):
+    server = serve(HELPFUL)
+    out = lab("optimize", *errands(server), "--budget", 150).json["out"]
+    flags = [*errands(server, search=command == "optimize"), "--monitor", out, "--dry-run"]
+    whole, part = (" ".join(lab(command, *flags, *more).json["warnings"]) for more in ([], ["--limit", 100]))
+    assert "optimistic" not in whole and f"are training or validation cases of {Path(out).name}" in part
+
+
 def test_where_no_wording_helps_there_is_no_evidence(lab, serve, errands):
     summary = lab("optimize", *errands(serve(worlds.NO_GAIN)), "--budget", 200).json
     assert summary["pairs"][0]["verdict"] == "no_evidence" and "cases" in summary["conclusion"]
