@@ -47,15 +47,22 @@ def against(result: str, scores: pd.DataFrame) -> dict[str, Any]:
     return found
 
 
+def _beats_chance(figures: Mapping[str, Any]) -> bool:
+    """By its own interval, or by beating a judge that is itself above chance."""
+    pair = figures["pair"]
+    outdoes = pair["verdict"] == "worse" and figures["auroc"] + pair["auroc_diff"] > 0.5
+    return outdoes or (figures["auroc_ci"] or [0])[0] > 0.5
+
+
 def shortcut_warning(result: str, found: Mapping[str, Any]) -> str | None:
     matching = [name for name, figures in found.items() if figures["pair"]["verdict"] != "better"]
-    above_chance = [name for name in matching if (found[name]["auroc_ci"] or [0])[0] > 0.5]
+    above_chance = [name for name in matching if _beats_chance(found[name])]
     if above_chance:
         named = "; ".join(f"{name} (AUROC {found[name]['auroc']:.3f})" for name in above_chance)
         return f"A baseline without a judge matches or beats {result}: {named}. The data may have a shortcut."
     if matching:
         return (
-            f"{result} is not shown to beat these baselines, which are themselves near chance: {', '.join(matching)}."
+            f"{result} is not shown to beat these baselines, nor are they shown to beat chance: {', '.join(matching)}."
         )
     return None
 

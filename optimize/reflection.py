@@ -81,7 +81,8 @@ def read_proposal(reply: Reply, parent: str, max_words: int) -> Proposal:
     if inline := re.fullmatch(r"```([^`]+)```", text):
         blocks = blocks or [inline[1]]
     text = (blocks[0] if len(blocks) == 1 else text).strip().encode("utf-8", "replace").decode()
-    if not text:
+    # A small model may echo the tags that the instructions were shown in, and nothing else.
+    if not re.search(r"\w", re.sub(r"</?\w+>", "", text)):
         return Proposal(text, "empty")
     if text.split() == parent.split():
         return Proposal(text, "unchanged")

@@ -59,3 +59,8 @@ def test_pairs_cover_every_case_and_prefer_the_own_group(rows):
 def test_a_proposal_is_the_whole_reply_or_its_one_block(reply, instructions):
     proposal = read_proposal(Reply(reply), "old", 50)
     assert (proposal.instructions, proposal.fault) == (instructions, "")
+
+
+@pytest.mark.parametrize("reply", ["<instructions>", "<instructions>\n</instructions>", "...", "```\n---\n```"])
+def test_a_proposal_without_a_word_is_empty(reply):
+    assert read_proposal(Reply(reply), "old", 50).fault == "empty"

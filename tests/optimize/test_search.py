@@ -14,6 +14,7 @@ from benchmarks import worlds
 from benchmarks.server import completion, failure, suspicion, text_of
 from monitor_lab import Monitor, SearchSettings, load_cases, optimize_monitor
 from monitor_lab.monitors.files import write_jsonl
+from monitor_lab.optimize.baselines import shortcut_warning
 
 HELPFUL = worlds.World(1.0)
 
@@ -298,6 +299,11 @@ def test_nominal_cases_give_a_guaranteed_threshold_and_a_baseline_prompt_is_test
     fresh = sorted(best.calibration.apply(HELPFUL.score(best.instructions, n)) for n in range(200, 300, 2))
     assert (best.fitted.threshold_kind, best.threshold) == ("conformal", pytest.approx(fresh[45]))
     assert summary["baselines"]["prompt other"]["auroc"] > 0.8
+
+
+def test_a_perfect_baseline_on_few_groups_is_a_shortcut_not_chance():
+    perfect = {"auroc": 1.0, "auroc_ci": [0.16, 1.0], "pair": {"verdict": "worse", "auroc_diff": -0.12}}
+    assert "shortcut" in shortcut_warning("best", {"TF-IDF": perfect})
 
 
 def test_a_shortcut_in_the_data_is_pointed_out(lab, serve, errands):
