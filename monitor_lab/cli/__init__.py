@@ -1,6 +1,7 @@
 """The command line. Only the chosen command's code is imported, so that help comes at once."""
 
 import argparse
+import gc
 import io
 import json
 import os
@@ -33,6 +34,8 @@ def build_parser(chosen: Sequence[str]) -> argparse.ArgumentParser:
 def _run(arguments: dict) -> None:
     from monitor_lab.cli import terminal
 
+    # At the default of 700, collections over our libraries' objects leave the judge idle for 0.2 s at a time.
+    gc.set_threshold(20_000)
     command, as_json = COMMANDS[arguments.pop("command")], arguments.pop("json")
     with terminal.LiveProgress() as progress:
         run = command.run(arguments, progress)
