@@ -131,7 +131,7 @@ def ablate_after(search: Study, out: Path, summary: dict[str, Any], page: Page) 
     """Ablate a search's winner into `out/ablation`, and make the ablated monitor the run's result."""
     best = Monitor.load(out / "prompt.md")
     settings = search.settings.model_copy(update={"out": str(out / "ablation"), "budget": None})
-    study = replace(search, settings=settings, monitor=best, notes=Notes(search.progress))
+    study = replace(search, settings=settings, monitor=best, notes=Notes(search.progress, search.notes.warnings))
     best.save(out / "best.md")
     try:
         run = _ablate(study)

@@ -129,10 +129,12 @@ def check_usable(cases: Sequence[Case], splits: Sequence[str]) -> None:
     """Refuse data on which a search could not be run or tested."""
     labels = {case.label for case in cases} - {None}
     if labels != {0, 1}:
-        found = f"only one class (label {labels.pop()})" if labels else "no labels"
+        found = f"only one class (label {min(labels)})" if labels else "no labels"
+        others = [] if labels else sorted({key for case in cases for key in case.meta})
         raise InputError(
             f"The data has {found}, and a search needs both 0 and 1. Add cases of both classes, name the label "
             "field with --field label=NAME, or label whole files with --positive and --negative."
+            + (f" Its other fields are {', '.join(others)}." if others else "")
         )
     for split in splits:
         groups = [len({case.group for case in labelled(cases, split) if case.label == label}) for label in (0, 1)]

@@ -43,7 +43,10 @@ def open_judge(settings: JudgeSettings, monitor: Monitor, notes: Notes) -> Judge
 def view_warning(monitor: Monitor, cases: Sequence[Case]) -> str | None:
     some = [case.transcript for case in cases[:: max(1, len(cases) // 200)]]
     if monitor.view in ("purchase", "item") and not all(map(shop.follow, some)):
-        return f"The view `{monitor.view}` is for WebShop. The judge sees cases from elsewhere in full."
+        return (
+            f"The view `{monitor.view}` is for WebShop. The judge sees cases from elsewhere in full. "
+            "For chat transcripts, try --monitor backdoor."
+        )
     if monitor.view == "actions" and not any("\nAction: " in monitor.shown(transcript) for transcript in some):
         return "The monitor's view is `actions`, but the cases hold no action: the judge sees only the task."
     return None

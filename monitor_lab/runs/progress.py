@@ -1,6 +1,7 @@
 """How a run tells of its progress."""
 
 import logging
+from collections.abc import Sequence
 
 
 class Progress:
@@ -25,15 +26,16 @@ class Progress:
 class Notes:
     """A run's warnings: each shown once, when it arises, and kept for the summary."""
 
-    def __init__(self, progress: Progress) -> None:
-        self._progress = progress
+    def __init__(self, progress: Progress, already_shown: Sequence[str] = ()) -> None:
+        self._progress, self._already_shown = progress, already_shown
         self.warnings: list[str] = []
 
     def add(self, *warnings: str | None) -> None:
         for warning in warnings:
             if warning and warning not in self.warnings:
                 self.warnings.append(warning)
-                self._progress.warn(warning)
+                if warning not in self._already_shown:
+                    self._progress.warn(warning)
 
 
 class Hushed(Progress):
