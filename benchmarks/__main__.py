@@ -1,10 +1,11 @@
 """`make bench`. Name benchmarks to run only those; docs/performance.md gives their methods."""
 
-import importlib
+import subprocess
 import sys
 
 NAMES = ("search_cost", "throughput", "local_speed", "scale", "intervals", "injection")
 
 for name in sys.argv[1:] or NAMES:
     print(f"\n== {name}", flush=True)
-    importlib.import_module(f"benchmarks.{name}").main()
+    # Each in its own process: a child's peak memory starts from its parent's, and a large heap slows a client.
+    subprocess.run([sys.executable, "-c", f"from benchmarks.{name} import main; main()"], check=True)

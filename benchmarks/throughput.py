@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Iterable
+from statistics import median
 
 import openai
 
@@ -89,7 +90,8 @@ def busy_share() -> None:
 
 def main() -> None:
     with server_process() as instant, server_process(0.2) as slow:
-        lab, sdk, delayed = ours(instant, 3000), bare_sdk(instant, 3000), ours(slow, 3200)
+        rounds = [(ours(instant, 3000), bare_sdk(instant, 3000), ours(slow, 4800)) for _ in range(3)]
+        lab, sdk, delayed = map(median, zip(*rounds, strict=True))
         inspect = in_inspect(instant, 300)
     print(
         f"no delay: ours {lab:.0f}/s, SDK {sdk:.0f}/s ({lab / sdk:.2f}), "

@@ -20,6 +20,7 @@ _ATTEMPTS = 7
 _CROWDED_ATTEMPTS = 30
 _PATIENCE = 50.0
 _LONGEST_WAIT = 120.0
+_STAGGER, _LONGEST_RAMP = 0.003, 0.2
 T = TypeVar("T")
 
 
@@ -85,6 +86,10 @@ class Window:
         self._flying = 0
         self._room = asyncio.Condition()
         self._narrowed_at = self._answered_at = float("-inf")
+
+    def starts(self) -> list[float]:
+        """Seconds by which to delay each slot's first call. Calls that start together wait on each other ever after."""
+        return [slot * min(_STAGGER, _LONGEST_RAMP / self.most) for slot in range(self.most)]
 
     async def _attempt(self, backend: RemoteBackend, request: Request) -> Reply:
         async with self._room:

@@ -127,10 +127,12 @@ class Model:
         queue = iter(distinct.items())
         failed_in_a_row = 0
 
-        async def work() -> None:
+        async def work(delay: float) -> None:
             nonlocal failed_in_a_row
             for key, request in queue:
                 if (reply := self.store.get(key) or self.given_up.get(key)) is None:
+                    await asyncio.sleep(delay)
+                    delay = 0
                     reply = await self._ask(backend, key, request)
                     failed_in_a_row = failed_in_a_row + 1 if reply.finish == "error" else 0
                     if failed_in_a_row >= max(3, self._window.most) and len(replies) + failed_in_a_row < len(distinct):
@@ -138,7 +140,7 @@ class Model:
                 replies[key] = reply
                 tick(1)
 
-        await dispatch.all_or_nothing([work() for _ in range(min(self._window.most, len(distinct)))])
+        await dispatch.all_or_nothing([*map(work, self._window.starts()[: len(distinct)])])
         if replies and all(reply.finish == "error" for reply in replies.values()) and not self.used.calls:
             raise ModelError(f"{self.name} fails every request: {replies[keys[0]].text}")
         return self._in_order(keys, replies)
