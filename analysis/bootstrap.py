@@ -10,7 +10,8 @@ from scipy import stats
 from monitor_lab.analysis.auroc import Floats, Interval
 
 RESAMPLES = 1000
-_CELLS = 400_000
+# Larger blocks spend more time on fresh memory than they save.
+_CELLS = 100_000
 
 
 def resamples(groups: ArrayLike, count: int = RESAMPLES, seed: int = 0) -> Iterator[Floats]:
