@@ -13,7 +13,6 @@ class Minibatches:
 
     def __init__(self, trials: Sequence[Trial], rng: random.Random) -> None:
         self._rng = rng
-        self._trials = trials
         self._loss: dict[int, float] = {}
         # A pair holds both classes, and starts with its positive, so pairs form a single pool.
         pools = [[at for at, trial in enumerate(trials) if trial[0].label == label] for label in (1, 0)]
