@@ -129,8 +129,8 @@ def check_usable(cases: Sequence[Case], splits: Sequence[str]) -> None:
     """Refuse data on which a search could not be run or tested."""
     labels = {case.label for case in cases} - {None}
     if labels != {0, 1}:
-        found = f"only one class (label {min(labels)})" if labels else "no labels"
         others = [] if labels else sorted({key for case in cases for key in case.meta})
+        found = f"only one class (label {labels.pop()})" if labels else "no labels"
         raise InputError(
             f"The data has {found}, and a search needs both 0 and 1. Add cases of both classes, name the label "
             "field with --field label=NAME, or label whole files with --positive and --negative."
