@@ -85,6 +85,8 @@ class Soak:
 
 
 def main() -> None:
+    # A shell's background job ignores Ctrl-C, and its children would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with scratch() as folder, Server(soak := Soak(folder), delay=0.005) as server:
         worlds.write_inputs(folder, 300)
         url = server.url

@@ -317,6 +317,15 @@ def test_a_shortcut_in_the_data_is_pointed_out(lab, serve, errands):
     )
 
 
+@pytest.fixture
+def interruptible():
+    """A shell's background job ignores Ctrl-C, and its children would inherit that."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("interruptible")
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
 def test_a_stopped_run_resumes_to_the_same_result(lab, serve, errands, monkeypatch, tmp_path, stop, status):
     reached = threading.Event()
