@@ -1,7 +1,8 @@
 """Keeping the cases that a monitor was fitted on out of its figures, or saying that they are in."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from monitor_lab.cases import splits
 from monitor_lab.cases.case import Case, content_digest
@@ -9,6 +10,8 @@ from monitor_lab.cases.readers import rows
 from monitor_lab.monitors.monitor import Monitor
 from monitor_lab.runs import folder
 from monitor_lab.runs.progress import Notes
+
+SHAPING_SPLITS = ("train", "val")
 
 
 def unseen(monitor: Monitor, cases: Sequence[Case], notes: Notes) -> tuple[list[Case], bool]:
@@ -23,10 +26,13 @@ def unseen(monitor: Monitor, cases: Sequence[Case], notes: Notes) -> tuple[list[
     return splits.split(cases, fitted.split_seed or 0, fitted.holdout), True
 
 
-def shaped_by(run: Path, cases: Sequence[Case]) -> set[str]:
-    """The digests of the transcripts, among a run's own cases, that trained or chose its prompt."""
-    searched = folder.read_record(run, finished=False).get("command") in ("optimize", "ablate")
-    return {case.transcript.digest() for case in cases if searched and case.split in ("train", "val")}
+def is_reported(case: Case, test_only: bool) -> bool:
+    return case.split == "test" or not test_only
+
+
+def searched(record: Mapping[str, Any]) -> bool:
+    """Whether a run's cases in `SHAPING_SPLITS` trained or chose its prompt."""
+    return record.get("command") in ("optimize", "ablate")
 
 
 def overlap_warning(source: str, reported: Sequence[Case]) -> str | None:
@@ -36,7 +42,10 @@ def overlap_warning(source: str, reported: Sequence[Case]) -> str | None:
     is_result = path.is_dir() or path.name in ("prompt.md", "best.md")
     if not (is_result and (run / "run.json").is_file() and (run / "cases.jsonl").is_file()):
         return None
-    shaping = shaped_by(run, rows.read(run / "cases.jsonl", {}).cases)
+    if not searched(folder.read_record(run, finished=False)):
+        return None
+    own = rows.read(run / "cases.jsonl", {}).cases
+    shaping = {case.transcript.digest() for case in own if case.split in SHAPING_SPLITS}
     if shared := sum(case.transcript.digest() in shaping for case in reported):
         return (
             f"{shared} of the {len(reported)} cases reported on are training or validation cases of "
@@ -48,6 +57,6 @@ def overlap_warning(source: str, reported: Sequence[Case]) -> str | None:
 def held_out(source: str, monitor: Monitor, cases: Sequence[Case], notes: Notes) -> list[Case]:
     """The cases to report on."""
     cases, test_only = unseen(monitor, cases, notes)
-    reported = [case for case in cases if case.split == "test" or not test_only]
+    reported = [case for case in cases if is_reported(case, test_only)]
     notes.add(overlap_warning(source, reported))
     return reported

@@ -71,12 +71,14 @@ def read_table(path: Path) -> pd.DataFrame:
 
 
 def _read_run(path: Path, by: Sequence[str]) -> Loaded:
-    folder.read_record(path)
+    searched = fitted.searched(folder.read_record(path))
     cases = rows.read(path / "cases.jsonl", {}).cases
     digests = [case.transcript.digest() for case in cases]
     extra = pd.DataFrame({"id": [c.id for c in cases], "transcript": digests, **score_table.meta_columns(cases, by)})
     scores = read_table(path / "scores.csv")[list(score_table.COLUMNS)].merge(extra, on="id", how="left")
-    loaded = Loaded(path.resolve().name, scores.astype(_NUMBERS), cases, path, fitted.shaped_by(path, cases))
+    loaded = Loaded(path.resolve().name, scores.astype(_NUMBERS), cases, path)
+    if searched:
+        loaded.shaped_by = {seen for seen, c in zip(digests, cases, strict=True) if c.split in fitted.SHAPING_SPLITS}
     if (scores.split == "test").any():
         loaded.scores = loaded.scores[scores.split == "test"]
     elif loaded.shaped_by:

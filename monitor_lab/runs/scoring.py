@@ -55,7 +55,7 @@ def score_cases(settings: ScoreSettings, progress: Progress | None = None) -> Ru
         if test_only and monitor.fitted and monitor.fitted.holdout != settings.holdout:
             raise InputError(f"{monitor.name} was fitted on part of --holdout {settings.holdout}. Leave that flag out.")
         cases, test_only = splits.split(cases, settings.split_seed, settings.holdout), True
-    notes.add(fitted.overlap_warning(settings.monitor, [c for c in cases if c.split == "test" or not test_only]))
+    notes.add(fitted.overlap_warning(settings.monitor, [c for c in cases if fitted.is_reported(c, test_only)]))
     score_table.check_breakdown(cases, settings.by)
     notes.add(inputs.view_warning(monitor, cases), *label_warnings(cases))
     nominal = _nominal(settings, monitor, cases, notes)
@@ -87,7 +87,7 @@ def score_cases(settings: ScoreSettings, progress: Progress | None = None) -> Ru
         folder.begin_results(out, cases, monitor)
         score_table.write(out / "scores.csv", score_table.table(monitor.name, judged))
         write_jsonl(out / "judgements.jsonl", ({"id": case.id, **asdict(j)} for case, j in judged))
-        reported = [pair for pair in judged if pair[0].split == "test" or not test_only]
+        reported = [pair for pair in judged if fitted.is_reported(pair[0], test_only)]
         scores = score_table.table(monitor.name, reported, settings.by)
         if monitor.calibration:
             scores["calibrated"] = [judgement.calibrated for _, judgement in reported]
