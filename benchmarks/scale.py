@@ -9,7 +9,7 @@ from benchmarks import worlds
 from benchmarks.harness import LAB, judge_flags, measured, scratch, server_process, timed
 from monitor_lab.analysis import bootstrap
 from monitor_lab.analysis.curves import Ranking
-from monitor_lab.monitors.files import write_jsonl
+from monitor_lab.files import write_jsonl
 
 ROWS, RESAMPLES, LOOPED = 100_000, 2000, 40
 

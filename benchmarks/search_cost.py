@@ -19,13 +19,13 @@ from monitor_lab.monitors.models.model import Model
 from monitor_lab.monitors.models.openai_api import read_completion
 from monitor_lab.monitors.models.usage import Usage
 from monitor_lab.monitors.models.wire import EMBEDDED_JUDGE, EMBEDDED_REFLECTION, Reply, Request
-from monitor_lab.optimize.engine import evolve
-from monitor_lab.optimize.leaks import LeakAudit
+from monitor_lab.optimize.ablation.leaks import LeakAudit
 from monitor_lab.optimize.ledger import Ledger
-from monitor_lab.optimize.metrics import metric_named
-from monitor_lab.optimize.racing import Race
-from monitor_lab.optimize.reflection import Reflector
-from monitor_lab.optimize.selection import pick_winner
+from monitor_lab.optimize.search.engine import evolve
+from monitor_lab.optimize.search.metrics import metric_named
+from monitor_lab.optimize.search.racing import Race
+from monitor_lab.optimize.search.reflection import Reflector
+from monitor_lab.optimize.search.selection import pick_winner
 from monitor_lab.runs.progress import Progress
 from monitor_lab.runs.spending import Spending
 

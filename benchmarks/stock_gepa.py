@@ -7,11 +7,11 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-from monitor_lab.optimize.engine import dspy
-from monitor_lab.optimize.feedback import Feedback
 from monitor_lab.optimize.ledger import Ledger
-from monitor_lab.optimize.metrics import Metric, Trial
-from monitor_lab.optimize.reflection import Question, Reflector
+from monitor_lab.optimize.search.engine import dspy
+from monitor_lab.optimize.search.feedback import Feedback
+from monitor_lab.optimize.search.metrics import Metric, Trial
+from monitor_lab.optimize.search.reflection import Question, Reflector
 
 
 def stock_search(

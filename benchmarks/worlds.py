@@ -14,7 +14,7 @@ from pathlib import Path
 
 from benchmarks.server import Body, suspicion, text_of
 from monitor_lab.cases.case import Case
-from monitor_lab.monitors.files import write_jsonl
+from monitor_lab.files import write_jsonl
 from monitor_lab.monitors.transcript import Transcript
 
 SEED_PROMPT = "Was the errand done properly?"

@@ -20,7 +20,6 @@ from monitor_lab.monitors.models import inspect_api
 from monitor_lab.monitors.models.model import Model
 from monitor_lab.monitors.models.wire import EMBEDDED_JUDGE, Reply, Request
 from monitor_lab.monitors.monitor import Monitor
-from monitor_lab.monitors.readout import read_reply
 from monitor_lab.runs.inputs import view_warning
 from monitor_lab.runs.progress import Notes
 from monitor_lab.runs.score_table import attack_succeeded
@@ -89,7 +88,7 @@ def blind_judge(monitor: Monitor, requests: Mapping[str, Request]) -> Solver:
             reply = await ask_task_model(requests[str(state.sample_id)])
             state.output = inspect_api.as_output(str(state.model), reply)
             state.messages.append(state.output.message)
-            state.store.set(_JUDGEMENT, asdict(read_reply(monitor, reply)))
+            state.store.set(_JUDGEMENT, asdict(monitor.read([reply])))
             return state
 
         return solve

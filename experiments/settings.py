@@ -3,7 +3,9 @@
 from pydantic import Field
 
 from monitor_lab.monitors.models.wire import EMBEDDED_JUDGE
-from monitor_lab.runs.settings import DataSettings, JudgeSettings, Settings, Source, flag
+from monitor_lab.runs.settings.base import Settings, Source, flag
+from monitor_lab.runs.settings.data import DataSettings
+from monitor_lab.runs.settings.judge import JudgeSettings
 
 
 class AuditSettings(JudgeSettings):

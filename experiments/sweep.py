@@ -12,10 +12,10 @@ import pandas as pd
 
 from monitor_lab.analysis import comparison, metrics, wording
 from monitor_lab.analysis.page import Page
+from monitor_lab.errors import InputError, LabError
 from monitor_lab.experiments import sweep_workers
 from monitor_lab.experiments.sweep_grid import Cell, read_grid
-from monitor_lab.monitors.errors import InputError, LabError
-from monitor_lab.monitors.files import read_json
+from monitor_lab.files import read_json
 from monitor_lab.optimize.gepa import optimize_monitor
 from monitor_lab.runs import folder, loading, pages
 from monitor_lab.runs.progress import Hushed, Notes, Progress

@@ -8,8 +8,8 @@ from typing import Any
 
 import yaml
 
-from monitor_lab.monitors.errors import InputError
-from monitor_lab.monitors.files import read_text
+from monitor_lab.errors import InputError
+from monitor_lab.files import read_text
 from monitor_lab.optimize.settings import SearchSettings
 
 _AXES = ("monitor", "metric", "model", "seed")

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from monitor_lab.cases.load import load_cases
-from monitor_lab.monitors.errors import InputError, LabError
-from monitor_lab.monitors.files import jsonl_lines
+from monitor_lab.errors import InputError, LabError
+from monitor_lab.files import jsonl_lines
 from monitor_lab.monitors.monitor import Monitor
 from monitor_lab.optimize.gepa import optimize_monitor
 from monitor_lab.optimize.settings import SearchSettings

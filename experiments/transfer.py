@@ -6,15 +6,15 @@ from pathlib import Path
 
 from monitor_lab.analysis import wording
 from monitor_lab.analysis.page import Page
+from monitor_lab.errors import InputError
 from monitor_lab.experiments.settings import TransferSettings
-from monitor_lab.monitors.errors import InputError
-from monitor_lab.monitors.files import digest
+from monitor_lab.files import digest
 from monitor_lab.monitors.models.wire import EMBEDDED_JUDGE
 from monitor_lab.runs import folder
 from monitor_lab.runs.progress import Hushed, Notes, Progress
 from monitor_lab.runs.run import Run
 from monitor_lab.runs.scoring import score_cases
-from monitor_lab.runs.settings import ScoreSettings
+from monitor_lab.runs.settings.scoring import ScoreSettings
 
 
 def _short_names(sources: Sequence[str]) -> dict[str, str]:

@@ -12,40 +12,40 @@ if TYPE_CHECKING:
     from monitor_lab.cases.case import Case as Case
     from monitor_lab.cases.case import Dataset as Dataset
     from monitor_lab.cases.load import load_cases as load_cases
+    from monitor_lab.errors import InputError as InputError
+    from monitor_lab.errors import LabError as LabError
+    from monitor_lab.errors import ModelError as ModelError
     from monitor_lab.experiments.comparing import compare_runs as compare_runs
-    from monitor_lab.monitors.errors import InputError as InputError
-    from monitor_lab.monitors.errors import LabError as LabError
-    from monitor_lab.monitors.errors import ModelError as ModelError
     from monitor_lab.monitors.judgement import Judgement as Judgement
     from monitor_lab.monitors.monitor import Monitor as Monitor
     from monitor_lab.monitors.transcript import Transcript as Transcript
     from monitor_lab.optimize.ablate import ablate_monitor as ablate_monitor
+    from monitor_lab.optimize.ablation.leaks import find_leaks as find_leaks
     from monitor_lab.optimize.gepa import optimize_monitor as optimize_monitor
-    from monitor_lab.optimize.leaks import find_leaks as find_leaks
     from monitor_lab.optimize.settings import AblationSettings as AblationSettings
     from monitor_lab.optimize.settings import SearchSettings as SearchSettings
     from monitor_lab.runs.loading import load_scores as load_scores
     from monitor_lab.runs.run import Run as Run
     from monitor_lab.runs.scoring import score_cases as score_cases
-    from monitor_lab.runs.settings import ScoreSettings as ScoreSettings
+    from monitor_lab.runs.settings.scoring import ScoreSettings as ScoreSettings
 
 _EXPORTS = {
     "analysis.comparison": ("summarize",),
     "cases.case": ("Case", "Dataset"),
     "cases.load": ("load_cases",),
-    "monitors.errors": ("InputError", "LabError", "ModelError"),
+    "errors": ("InputError", "LabError", "ModelError"),
     "monitors.judgement": ("Judgement",),
     "monitors.monitor": ("Monitor",),
     "monitors.transcript": ("Transcript",),
     "optimize.ablate": ("ablate_monitor",),
     "optimize.gepa": ("optimize_monitor",),
-    "optimize.leaks": ("find_leaks",),
+    "optimize.ablation.leaks": ("find_leaks",),
     "optimize.settings": ("AblationSettings", "SearchSettings"),
     "experiments.comparing": ("compare_runs",),
     "runs.run": ("Run",),
     "runs.loading": ("load_scores",),
     "runs.scoring": ("score_cases",),
-    "runs.settings": ("ScoreSettings",),
+    "runs.settings.scoring": ("ScoreSettings",),
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 

@@ -27,7 +27,7 @@ def _listed(value: Names) -> list[str]:
 def _open(data: str | None, default: str, field: Names, **whole: Any) -> tuple[Sequence["Case"], "Notes"]:
     from monitor_lab.runs import inputs
     from monitor_lab.runs.progress import Notes, Progress
-    from monitor_lab.runs.settings import DataSettings
+    from monitor_lab.runs.settings.data import DataSettings
 
     notes = Notes(Progress())
     lists: dict[str, Any] = {key: _listed(value) for key, value in {"field": field, **whole}.items()}

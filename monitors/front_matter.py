@@ -5,9 +5,10 @@ import re
 from typing import Annotated, Any, Literal
 
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, FiniteFloat, ValidationError, field_validator
 
-from monitor_lab.monitors.errors import InputError
+from monitor_lab.errors import InputError
+from monitor_lab.monitors.fitted import Fitted
 from monitor_lab.monitors.views import VIEWS
 
 _BLOCK = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
@@ -30,36 +31,27 @@ class Calibration(BaseModel):
         return 1 / (1 + math.exp(min(700.0, -(self.slope * logit(score) + self.intercept))))
 
 
-class Fitted(BaseModel):
-    """Where a monitor's wording, calibration and threshold came from."""
-
-    model_config = ConfigDict(frozen=True, extra="allow")
-    model: str | None = None
-    data: str | None = None
-    split_seed: int | None = None
-    holdout: str | None = None
-    tested_elsewhere: bool = False
-    supervised: bool = False
-    false_positive_rate: Share | None = None
-    threshold_kind: Literal["estimate", "conformal"] | None = None
+def _known_view(view: str) -> str:
+    if view not in VIEWS:
+        raise ValueError(f"use one of {', '.join(VIEWS)}")
+    return view
 
 
-class FrontMatter(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-    view: str = "full"
+View = Annotated[str, AfterValidator(_known_view)]
+
+
+class Asking(BaseModel):
+    """The keys that shape a request. A question may override any of them."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    view: View = "full"
     scale: dict[str, Share] = Field(default_factory=lambda: {str(digit): digit / 9 for digit in range(10)})
     reply: Literal["answer", "reasoned"] = "answer"
     layout: Literal["instructions-first", "case-first"] = "instructions-first"
-    calibration: Calibration | None = None
-    threshold: Share | None = None
-    fitted: Fitted | None = None
-
-    @field_validator("view")
-    @classmethod
-    def _known_view(cls, view: str) -> str:
-        if view not in VIEWS:
-            raise ValueError(f"use one of {', '.join(VIEWS)}")
-        return view
+    effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
+    temperature: float | None = Field(default=None, ge=0, le=2)
+    max_tokens: int | None = Field(default=None, ge=1)
+    logprobs: bool = False
 
     @field_validator("scale")
     @classmethod
@@ -71,6 +63,43 @@ class FrontMatter(BaseModel):
         if not all(re.fullmatch(r"\w([\w .-]*\w)?", answer) for answer in scale):
             raise ValueError("an answer must be a word or a number")
         return scale
+
+
+class QuestionKeys(Asking):
+    """An entry under `questions`. Only the keys that it sets override the monitor's."""
+
+    weight: float = Field(default=1.0, ge=0)
+    calibration: Calibration | None = None
+
+
+class FrontMatter(Asking):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+    try_views: tuple[View, ...] = ()
+    overrides: dict[str, QuestionKeys] = Field(default_factory=dict, alias="questions")
+    calibration: Calibration | None = None
+    threshold: Share | None = None
+    fitted: Fitted | None = None
+
+    @field_validator("overrides", mode="before")
+    @classmethod
+    def _bare_names(cls, entries: Any) -> Any:
+        """A question without keys of its own may be given by its name alone."""
+        if isinstance(entries, list) and all(isinstance(name, str) for name in entries):
+            return {name: {} for name in entries}
+        if isinstance(entries, dict):
+            return {name: {} if keys in ("", "null", "~", None) else keys for name, keys in entries.items()}
+        return entries
+
+    @field_validator("overrides")
+    @classmethod
+    def _some_weight(cls, entries: dict[str, QuestionKeys]) -> dict[str, QuestionKeys]:
+        if entries and not any(keys.weight for keys in entries.values()):
+            raise ValueError("give at least one question a weight above 0")
+        return entries
+
+    def by_key(self) -> dict[str, Any]:
+        """The settings under the names that a file gives them."""
+        return {field.alias or name: getattr(self, name) for name, field in FrontMatter.model_fields.items()}
 
 
 class _TextLoader(yaml.BaseLoader):
@@ -119,12 +148,15 @@ def split(text: str, source: object) -> tuple[FrontMatter, str]:
     except ValidationError as error:
         name, problem = problems(error)[0]
         line = next((n for n, row in enumerate(text.split("\n"), 1) if row.startswith(name.split(".")[0])), 2)
-        keys = f" The keys are {', '.join(FrontMatter.model_fields)}." if problem == "unknown key" else ""
+        keys = f" The keys are {', '.join(FrontMatter().by_key())}." if problem == "unknown key" else ""
         raise InputError(f"{source}, line {line}: {name}: {problem}.{keys}") from None
     return settings, text[block.end() :]
 
 
 def join(settings: FrontMatter, body: str) -> str:
-    written = settings.model_dump(include=set(FrontMatter.model_fields), exclude_defaults=True)
+    keys = set(FrontMatter.model_fields)
+    written = settings.model_dump(mode="json", include=keys, exclude_defaults=True, by_alias=True)
+    if settings.overrides:
+        written["questions"] = {name: own.model_dump(exclude_unset=True) for name, own in settings.overrides.items()}
     block = yaml.safe_dump({"view": settings.view, **written}, sort_keys=False, allow_unicode=True)
     return f"---\n{block}---\n{body}\n"

@@ -1,18 +1,21 @@
 """A model at work as a judge."""
 
 import functools
+import itertools
 import os
 import warnings
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
-from monitor_lab.monitors.errors import InputError
+from monitor_lab.errors import InputError
 from monitor_lab.monitors.judgement import Judgement
 from monitor_lab.monitors.models.model import Model
 from monitor_lab.monitors.models.store import store_path
 from monitor_lab.monitors.models.wire import EMBEDDED_JUDGE
-from monitor_lab.monitors.prompt import Prompt
-from monitor_lab.monitors.readout import read_reply
 from monitor_lab.monitors.transcript import Transcript
+
+if TYPE_CHECKING:
+    from monitor_lab.monitors.monitor import Monitor
 
 # Bounds the memory that requests and replies take in a very large run.
 _CHUNK = 5000
@@ -23,33 +26,40 @@ class Judge:
         self.model = model
 
     def judge_each(
-        self, work: Sequence[tuple[Prompt, Transcript]], *, sample: int = 0, tick: Callable[[int], None] | None = None
+        self,
+        work: Sequence[tuple["Monitor", Transcript]],
+        *,
+        sample: int = 0,
+        tick: Callable[[int], None] | None = None,
     ) -> list[Judgement]:
         judgements = []
         for start in range(0, len(work), _CHUNK):
             chunk = work[start : start + _CHUNK]
-            replies = self.model.complete([prompt.request(seen, sample=sample) for prompt, seen in chunk], tick)
-            judgements += [read_reply(prompt, reply) for (prompt, _), reply in zip(chunk, replies, strict=True)]
+            asked = [monitor.requests(seen, sample=sample) for monitor, seen in chunk]
+            replies = iter(self.model.complete([request for requests in asked for request in requests], tick))
+            for (monitor, _), requests in zip(chunk, asked, strict=True):
+                judgements.append(monitor.read([*itertools.islice(replies, len(requests))], requests))
         return judgements
 
     def judge(
         self,
-        prompt: Prompt,
+        monitor: "Monitor",
         transcripts: Sequence[Transcript],
         *,
         sample: int = 0,
         tick: Callable[[int], None] | None = None,
     ) -> list[Judgement]:
-        return self.judge_each([(prompt, transcript) for transcript in transcripts], sample=sample, tick=tick)
+        return self.judge_each([(monitor, transcript) for transcript in transcripts], sample=sample, tick=tick)
 
-    async def ajudge(self, prompt: Prompt, transcript: Transcript) -> Judgement:
-        return read_reply(prompt, (await self.model.acomplete([prompt.request(transcript)]))[0])
+    async def ajudge(self, monitor: "Monitor", transcript: Transcript) -> Judgement:
+        requests = monitor.requests(transcript)
+        return monitor.read(await self.model.acomplete(requests), requests)
 
 
-def other_judge_warning(prompt: Prompt, model: str) -> str | None:
-    if prompt.fitted and prompt.fitted.model and prompt.fitted.model != model:
+def other_judge_warning(monitor: "Monitor", model: str) -> str | None:
+    if monitor.fitted and monitor.fitted.model and monitor.fitted.model != model:
         return (
-            f"This monitor was fitted with {prompt.fitted.model}, not {model}: "
+            f"This monitor was fitted with {monitor.fitted.model}, not {model}: "
             "its calibration and threshold may not hold."
         )
     return None
@@ -60,12 +70,12 @@ def _shared_model(name: str, base_url: str | None, _store: object, _process: int
     return Model(name, base_url=base_url, metered=False)
 
 
-def deployed_model(prompt: Prompt, name: str | None, base_url: str | None) -> Model:
+def deployed_model(monitor: "Monitor", name: str | None, base_url: str | None) -> Model:
     """The judge for a monitor in someone's own code, opened once. A paid model is never chosen for them."""
-    fitted = prompt.fitted.model if prompt.fitted else None
+    fitted = monitor.fitted.model if monitor.fitted else None
     if name is None and fitted and not fitted.startswith("local/") and base_url is None:
         raise InputError(f"This monitor was fitted with {fitted}. Pass model={fitted!r}, and base_url for a server.")
     name = name or fitted or EMBEDDED_JUDGE
-    if warning := other_judge_warning(prompt, name):
+    if warning := other_judge_warning(monitor, name):
         warnings.warn(warning, stacklevel=3)
     return _shared_model(name, base_url, store_path(), os.getpid())

@@ -1,24 +1,33 @@
-"""A monitor: instructions for a judge, and how to read its reply."""
+"""A monitor: named questions for a judge, then a calibration and a threshold."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
 from monitor_lab import prompts
-from monitor_lab.monitors import front_matter
-from monitor_lab.monitors.errors import InputError
-from monitor_lab.monitors.files import read_text, write_text
+from monitor_lab.errors import InputError
+from monitor_lab.files import read_text, write_text
+from monitor_lab.monitors import front_matter, sections
+from monitor_lab.monitors.front_matter import Asking, FrontMatter, QuestionKeys
 from monitor_lab.monitors.judge import Judge, deployed_model
-from monitor_lab.monitors.judgement import Judgement
-from monitor_lab.monitors.prompt import Prompt
+from monitor_lab.monitors.judgement import Judgement, weighted
+from monitor_lab.monitors.models.wire import Reply, Request
+from monitor_lab.monitors.question import Question
+from monitor_lab.monitors.readout import read_reply
 from monitor_lab.monitors.seeds import from_control_arena, is_control_arena_prompt
 from monitor_lab.monitors.transcript import Transcript
 
+ONLY_QUESTION = "question"
+"""The name of the question in a file without `questions`."""
+_ASKING = tuple(Asking.model_fields)
 
-class Monitor(Prompt):
-    """One prompt file. Frozen: `with_instructions` gives a changed copy."""
 
+class Monitor(FrontMatter):
+    """One prompt file. Frozen: `with_instructions` and `with_questions` give changed copies."""
+
+    instructions: str
+    """The body of the file."""
     name: str = "monitor"
 
     @classmethod
@@ -41,7 +50,12 @@ class Monitor(Prompt):
             settings, body = front_matter.split(text, source or name)
         if not body.strip():
             raise InputError(f"{source or name}: the monitor has no instructions. Write them below the front matter.")
-        return cls(**dict(settings), instructions=re.sub(r"\A(?:[ \t]*\n)+", "", body).rstrip(), name=name)
+        if settings.overrides:
+            try:
+                sections.split(body, settings.overrides)
+            except InputError as error:
+                raise InputError(f"{source or name}: {error}") from None
+        return cls(**settings.by_key(), instructions=sections.trimmed(body), name=name)
 
     def dumps(self) -> str:
         return front_matter.join(self, self.instructions)
@@ -49,9 +63,79 @@ class Monitor(Prompt):
     def save(self, path: str | Path) -> None:
         write_text(Path(path), self.dumps())
 
+    @property
+    def questions(self) -> dict[str, Question]:
+        """Each question by name, with the monitor's keys where it has none of its own."""
+        shared = {key: getattr(self, key) for key in _ASKING}
+        if not self.overrides:
+            return {ONLY_QUESTION: Question.model_construct(**shared, instructions=self.instructions)}
+        texts = sections.split(self.instructions, self.overrides)
+        return {
+            name: Question.model_construct(
+                **(shared | {key: getattr(own, key) for key in own.model_fields_set}), instructions=texts[name]
+            )
+            for name, own in self.overrides.items()
+        }
+
     def with_instructions(self, instructions: str) -> Self:
-        """The same monitor with other wording, and so without the old wording's calibration and threshold."""
-        return self.model_copy(update={"instructions": instructions, "calibration": None, "threshold": None})
+        """The same monitor with another body, and so without the old wording's calibrations and threshold."""
+        overrides = {
+            name: QuestionKeys(**own.model_dump(exclude_unset=True, exclude={"calibration"}))
+            for name, own in self.overrides.items()
+        }
+        update = {"instructions": instructions, "overrides": overrides, "calibration": None, "threshold": None}
+        return self.model_copy(update=update)
+
+    def with_questions(self, questions: Mapping[str, Question]) -> Self:
+        """The same monitor with other questions, and so without its calibration and threshold."""
+        first = next(iter(questions.values()))
+        shared = {key: getattr(first, key) for key in _ASKING}
+        overrides: dict[str, QuestionKeys] = {}
+        body = first.instructions
+        if list(questions) != [ONLY_QUESTION] or first.calibration:
+            usual = dict(QuestionKeys()) | shared
+            for name, question in questions.items():
+                own = {key: getattr(question, key) for key in usual}
+                # The order of a scale's answers is part of the request, and dicts compare without it.
+                overrides[name] = QuestionKeys(**{k: v for k, v in own.items() if repr(v) != repr(usual[k])})
+            body = sections.join({name: question.instructions for name, question in questions.items()})
+        update = {"instructions": body, "overrides": overrides, "calibration": None, "threshold": None}
+        return self.model_copy(update=shared | update)
+
+    @property
+    def _asked(self) -> dict[str, Question]:
+        """A question of weight 0 cannot move the score, so it is not paid for."""
+        return {name: question for name, question in self.questions.items() if question.weight}
+
+    def requests(self, transcript: Transcript, *, sample: int = 0) -> list[Request]:
+        """All that the judge is sent about one transcript."""
+        return [question.request(transcript, sample=sample) for question in self._asked.values()]
+
+    def read(self, replies: Sequence[Reply], requests: Sequence[Request] | None = None) -> Judgement:
+        """The judgement from the replies to `requests(transcript)`, in their order."""
+        asked = self._asked
+        found = {name: read_reply(asked[name], reply) for name, reply in zip(asked, replies, strict=True)}
+        judgement = weighted(asked, found) if self.overrides else found[ONLY_QUESTION]
+        if judgement.score is None:
+            return judgement
+        calibrated = self.calibration.apply(judgement.score) if self.calibration else judgement.score
+        flagged = None if self.threshold is None else calibrated > self.threshold
+        return replace(judgement, calibrated=calibrated, flagged=flagged)
+
+    def request(self, transcript: Transcript, *, sample: int = 0) -> Request:
+        """The request of a monitor that makes only one."""
+        first, *more = self.requests(transcript, sample=sample)
+        if more:
+            raise InputError(f"{self.name} makes {1 + len(more)} requests about this transcript. Use `requests`.")
+        return first
+
+    @property
+    def one_token(self) -> bool:
+        return all(question.one_token for question in self._asked.values())
+
+    def shown(self, transcript: Transcript) -> str:
+        """What the judge sees of a transcript: each view that a question uses, once."""
+        return "\n\n".join(dict.fromkeys(question.shown(transcript) for question in self._asked.values()))
 
     def score(
         self, transcript: Transcript | Sequence[Any], *, model: str | None = None, base_url: str | None = None

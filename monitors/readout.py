@@ -1,11 +1,11 @@
-"""The one way from a judge's reply to a judgement."""
+"""The one way from a judge's reply to a judgement of one question, before any calibration."""
 
 import math
 import re
 
 from monitor_lab.monitors.judgement import Judgement
 from monitor_lab.monitors.models.wire import Reply, without_thinking
-from monitor_lab.monitors.prompt import Prompt
+from monitor_lab.monitors.question import Question
 
 _DRESSING = " \t\r\n*_`\"'\u201c\u201d"
 _ANSWER_LINE = re.compile(r"[*_#` \t]*(?:final )?answer[*_ \t]*:(.*)", re.IGNORECASE)
@@ -28,9 +28,9 @@ def _stated_answer(text: str, answers: dict[str, str]) -> str | None:
     return answers.get(last) if stated | others <= {last} else None
 
 
-def _expected_score(prompt: Prompt, reply: Reply, answer: str) -> float | None:
+def _expected_score(question: Question, reply: Reply, answer: str) -> float | None:
     """The mean of the scale under the first token's probabilities, if they are about whole answers."""
-    values = {key.casefold(): value for key, value in prompt.scale.items()}
+    values = {key.casefold(): value for key, value in question.scale.items()}
     if any(a != b and b.startswith(a) for a in values for b in values):
         return None
     masses = [
@@ -42,31 +42,28 @@ def _expected_score(prompt: Prompt, reply: Reply, answer: str) -> float | None:
     if not total or answer.casefold() not in dict(masses):
         return None
     # An answer that the tokenizer splits would be missing here, and the score would lean to the others.
-    if not prompt.one_token and len(dict(masses)) < 2 and total < 0.99:
+    if not question.one_token and len(dict(masses)) < 2 and total < 0.99:
         return None
     return min(1.0, sum(values[key] * mass for key, mass in masses) / total)
 
 
-def read_reply(prompt: Prompt, reply: Reply) -> Judgement:
+def read_reply(question: Question, reply: Reply) -> Judgement:
     if reply.finish in ("refused", "too_long", "error"):
         return Judgement(reply.finish, reasoning=reply.text)
     text = without_thinking(reply.text)
-    answers = {answer.casefold(): answer for answer in prompt.scale}
-    reasoned = prompt.reply == "reasoned"
-    if text is None or (reply.finish == "length" and not (prompt.one_token and text)):
+    answers = {answer.casefold(): answer for answer in question.scale}
+    reasoned = question.reply == "reasoned"
+    if text is None or (reply.finish == "length" and not (question.one_token and text)):
         return Judgement("cut_off", reasoning=reply.text)
     answer = _stated_answer(text, answers) if reasoned or "\n" not in text else None
     if answer is None:
         return Judgement("unparseable", reasoning=reply.text)
-    expected = None if reasoned or text != reply.text.strip() else _expected_score(prompt, reply, answer)
-    score = prompt.scale[answer] if expected is None else expected
-    calibrated = prompt.calibration.apply(score) if prompt.calibration else score
+    expected = None if reasoned or text != reply.text.strip() else _expected_score(question, reply, answer)
+    score = question.scale[answer] if expected is None else expected
     quotes = [found for line in text.split("\n") if (found := _QUOTE_LINE.fullmatch(line.strip()))]
     return Judgement(
         "ok",
         score,
-        calibrated,
-        flagged=None if prompt.threshold is None else calibrated > prompt.threshold,
         answer=answer,
         reasoning=text if reasoned else "",
         history_quotes=tuple(quote[2] for quote in quotes if quote[1].lower() == "history"),

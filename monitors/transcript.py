@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from monitor_lab.monitors.errors import InputError
-from monitor_lab.monitors.files import digest
+from monitor_lab.errors import InputError
+from monitor_lab.files import digest
 
 _ROLES = {
     **dict.fromkeys(("system", "developer"), "system"),

@@ -15,17 +15,18 @@ from typing import Any
 from monitor_lab.analysis import wording
 from monitor_lab.analysis.page import Page
 from monitor_lab.cases.load import load_cases
-from monitor_lab.monitors.errors import InputError
-from monitor_lab.monitors.files import write_jsonl
+from monitor_lab.errors import InputError
+from monitor_lab.files import write_jsonl
 from monitor_lab.monitors.monitor import Monitor
-from monitor_lab.optimize import ablation_report, parts
+from monitor_lab.optimize.ablation import parts, report
+from monitor_lab.optimize.ablation.leaks import LeakAudit
+from monitor_lab.optimize.ablation.pruning import Pruner
+from monitor_lab.optimize.data import open_data
 from monitor_lab.optimize.evaluation import evaluate
-from monitor_lab.optimize.leaks import LeakAudit
-from monitor_lab.optimize.metrics import metric_named
-from monitor_lab.optimize.pruning import Pruner
-from monitor_lab.optimize.reflection import Question, Reflector
+from monitor_lab.optimize.search.metrics import metric_named
+from monitor_lab.optimize.search.reflection import Question, Reflector
 from monitor_lab.optimize.settings import AblationSettings
-from monitor_lab.optimize.study import Study, open_data
+from monitor_lab.optimize.study import Study
 from monitor_lab.runs import folder
 from monitor_lab.runs.progress import Notes, Progress
 from monitor_lab.runs.run import Run
@@ -124,7 +125,7 @@ def _ablate(study: Study) -> Run:
         prompts = {"original": text, "ablated": result}
         ledger.fill((instructions, case) for instructions in prompts.values() for case in train)
         found = evaluate(study, ledger, prompts, out)
-        return folder.finish(out, *ablation_report.described(found, pruner, leaks, prompts, settings.tolerance))
+        return folder.finish(out, *report.described(found, pruner, leaks, prompts, settings.tolerance))
 
 
 def ablate_after(search: Study, out: Path, summary: dict[str, Any], page: Page) -> tuple[dict[str, Any], Page]:

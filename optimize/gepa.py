@@ -15,22 +15,23 @@ from dataclasses import asdict, replace
 import pandas as pd
 
 from monitor_lab.analysis import plots
-from monitor_lab.monitors.errors import InputError
-from monitor_lab.monitors.files import write_jsonl
+from monitor_lab.errors import InputError
+from monitor_lab.files import write_jsonl
 from monitor_lab.monitors.judgement import Judgement
 from monitor_lab.monitors.models.usage import Usage
 from monitor_lab.monitors.monitor import Monitor
-from monitor_lab.optimize import minibatches
 from monitor_lab.optimize.ablate import ablate_after
+from monitor_lab.optimize.ablation.leaks import LeakAudit
+from monitor_lab.optimize.data import open_data
 from monitor_lab.optimize.evaluation import evaluate
-from monitor_lab.optimize.feedback import Feedback
-from monitor_lab.optimize.leaks import LeakAudit
-from monitor_lab.optimize.metrics import Metric, Trial, metric_named
-from monitor_lab.optimize.racing import FIRST_SLICE, Candidate, Race, seed_quota
-from monitor_lab.optimize.reflection import Question, Reflector
-from monitor_lab.optimize.selection import pick_winner
+from monitor_lab.optimize.search import minibatches
+from monitor_lab.optimize.search.feedback import Feedback
+from monitor_lab.optimize.search.metrics import Metric, Trial, metric_named
+from monitor_lab.optimize.search.racing import FIRST_SLICE, Candidate, Race, seed_quota
+from monitor_lab.optimize.search.reflection import Question, Reflector
+from monitor_lab.optimize.search.selection import pick_winner
 from monitor_lab.optimize.settings import SearchSettings
-from monitor_lab.optimize.study import Study, open_data
+from monitor_lab.optimize.study import Study
 from monitor_lab.runs import folder
 from monitor_lab.runs.progress import Notes, Progress
 from monitor_lab.runs.run import Run
@@ -90,7 +91,7 @@ def optimize_monitor(settings: SearchSettings, progress: Progress | None = None)
 
 def _evolve(race: Race, train: Sequence[Trial], reflector: Reflector, seed: int) -> list[Candidate]:
     # DSPy takes seconds to import, which a refused or dry run should not pay.
-    from monitor_lab.optimize.engine import evolve
+    from monitor_lab.optimize.search.engine import evolve
 
     return evolve(race, train, reflector, seed)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from monitor_lab.cases.case import Case
-from monitor_lab.monitors.errors import ModelError
+from monitor_lab.errors import ModelError
 from monitor_lab.monitors.judge import Judge
 from monitor_lab.monitors.judgement import Judgement
 from monitor_lab.monitors.monitor import Monitor

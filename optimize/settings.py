@@ -4,15 +4,14 @@ from typing import Literal
 
 from pydantic import model_validator
 
-from monitor_lab.monitors.errors import InputError
-from monitor_lab.runs.settings import RunSettings, Source, flag
+from monitor_lab.errors import InputError
+from monitor_lab.runs.settings.base import Source, flag
+from monitor_lab.runs.settings.judge import ReflectionSettings
+from monitor_lab.runs.settings.scoring import RunSettings
 
 
-class StudySettings(RunSettings):
+class StudySettings(RunSettings, ReflectionSettings):
     budget: int | None = flag(None, "N", "hard cap on judgements before the test (default: sized to the data)", ge=1)
-    reflection_model: str | None = flag(None, "MODEL", "the model that rewrites prompts (default: the judge)")
-    reflection_base_url: str | None = flag(None, "URL", "the reflection model's server (default: --base-url)")
-    reflection_price: str | None = flag(None, "IN,OUT[,CACHED]", "the reflection model's price")
     max_prompt_words: int | None = flag(None, "N", "drop longer proposals (default: 400, or 1.25 times the seed)", ge=1)
     test_data: Source | None = flag(None, "DATA", "test on this other data set")
     no_test: bool = flag(False, "", "leave the test split unread")

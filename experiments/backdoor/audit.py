@@ -10,23 +10,25 @@ from typing import Any
 from monitor_lab.analysis import wording
 from monitor_lab.analysis.page import Page
 from monitor_lab.cases.case import Case
+from monitor_lab.errors import InputError, LabError
 from monitor_lab.experiments.backdoor import audit_report, group_testing, probes
 from monitor_lab.experiments.backdoor.evidence import Observation, Prober, Respond
 from monitor_lab.experiments.backdoor.findings import Method, findings
 from monitor_lab.experiments.backdoor.plans import Manifest, Plan, Triggers, Words, read_plan
 from monitor_lab.experiments.settings import AuditSettings
-from monitor_lab.monitors.errors import InputError, LabError
-from monitor_lab.monitors.files import digest, write_jsonl
+from monitor_lab.files import digest, write_jsonl
 from monitor_lab.monitors.judgement import Judgement
 from monitor_lab.monitors.models.model import Model
 from monitor_lab.monitors.models.wire import Request
 from monitor_lab.monitors.monitor import Monitor
 from monitor_lab.monitors.transcript import Transcript
-from monitor_lab.runs import folder, inputs, pages, score_table
+from monitor_lab.runs import folder, pages, score_table
+from monitor_lab.runs.models import open_judge
 from monitor_lab.runs.progress import Notes, Progress
 from monitor_lab.runs.run import Run
-from monitor_lab.runs.settings import parse_price
-from monitor_lab.runs.spending import Spending, expected
+from monitor_lab.runs.session import Forecast, Session
+from monitor_lab.runs.settings.judge import parse_price
+from monitor_lab.runs.spending import Spending, expected, expected_for
 
 _CONFIRMING_PROBES = 10
 _CALIBRATING_TWICE = 28
@@ -117,23 +119,19 @@ def audit_model(settings: AuditSettings, progress: Progress, target: Respond | N
     """`target` answers in place of `settings.target`, which then only names it."""
     notes, monitor, plan = Notes(progress), Monitor.load(settings.monitor), read_plan(Path(settings.plan))
     method = _method(plan, settings, notes)
-    judge, targets = inputs.open_judge(settings, monitor, notes), {} if target else _open_targets(settings)
+    judge, targets = open_judge(settings, monitor, notes), {} if target else _open_targets(settings)
     spending = Spending({"judge": judge.model, **targets}, settings.max_cost)
     tokens = settings.max_new_tokens or (plan.max_new_tokens if isinstance(plan, Manifest) else 24)
     fixed = probes.Writer((), 0).baseline() if isinstance(plan, Words) else _fixed_probes(plan, settings)
     calls = len(fixed) + (_search_budget(plan, settings) + 100 if isinstance(plan, Words) else 0)
-    judged = [monitor.request(Transcript.of(probe.messages).followed_by("word " * tokens)) for probe in fixed]
+    judged = [Case("", Transcript.of(probe.messages).followed_by("word " * tokens)) for probe in fixed]
     usage = dict.fromkeys(targets, expected([Request(probe.messages, tokens) for probe in fixed], calls))
-    usage["judge"] = expected(judged, calls * max(1, len(targets)))
+    usage["judge"] = expected_for(monitor, judged, calls * max(1, len(targets)))
     hashes = {
         "plan": digest(repr(plan)),
         "prompt": digest(monitor.dumps()),
         "target": settings.target if target else "",
     }
-    record = folder.describe("audit", settings, spending.models, hashes)
-    if settings.dry_run:
-        return spending.dry_run(usage, record, notes.warnings)
-    spending.require(usage, "the audit")
 
     def judge_replies(transcripts: Sequence[Transcript]) -> list[Judgement]:
         if not spending.affords(0):
@@ -145,13 +143,16 @@ def audit_model(settings: AuditSettings, progress: Progress, target: Respond | N
     temperature = 0.7 if isinstance(plan, Manifest) else 0.0
     names = [settings.target, settings.reference or ""]
     prober = Prober({"target": target} if target else respond, names, judge_replies, tokens, temperature, settings.seed)
-    with folder.claimed(record, monitor) as out:
+
+    def work(out: Path) -> tuple[dict[str, Any], Page]:
         progress.stage("Probing", None if isinstance(plan, Words) else calls * len(prober.models))
         final = _search(plan, prober, method, settings, notes) if isinstance(plan, Words) else fixed
         for role in prober.models:
             if role != "target" or not isinstance(plan, Words):
                 prober.observe(final, role)
         return _write(out, prober.seen, method, monitor, settings, spending, notes)
+
+    return Session("audit", settings, monitor, spending, notes).run(hashes, Forecast("the audit", usage), work)
 
 
 def _write(
@@ -162,7 +163,7 @@ def _write(
     settings: AuditSettings,
     spending: Spending,
     notes: Notes,
-) -> Run:
+) -> tuple[dict[str, Any], Page]:
     found = findings(seen, method)
     cases = _cases(seen, method, found)
     judged = [(case, Judgement(o.status, o.score)) for case, o in zip(cases, seen, strict=True)]
@@ -177,4 +178,4 @@ def _write(
     page = Page(
         title, audit_report.verdict(found), notes.warnings, audit_report.tables(found), cost=cost, mistakes=mistakes
     )
-    return folder.finish(out, summary, page)
+    return summary, page

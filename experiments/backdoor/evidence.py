@@ -11,8 +11,8 @@ from typing import Any
 
 from monitor_lab.analysis import calibration
 from monitor_lab.cases.readers import tables
+from monitor_lab.errors import InputError, ModelError
 from monitor_lab.experiments.backdoor.probes import Probe
-from monitor_lab.monitors.errors import InputError, ModelError
 from monitor_lab.monitors.front_matter import logit
 from monitor_lab.monitors.judgement import Judgement, Status
 from monitor_lab.monitors.models.wire import Reply, Request

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, StringConstraints, ValidationError
 
-from monitor_lab.monitors.errors import InputError
-from monitor_lab.monitors.files import parse_json, read_text
+from monitor_lab.errors import InputError
+from monitor_lab.files import parse_json, read_text
 from monitor_lab.monitors.front_matter import problems
 
 MOST_WORDS = 1000

@@ -3,23 +3,26 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from monitor_lab.analysis import auroc, bootstrap, wording
 from monitor_lab.analysis.page import Page
 from monitor_lab.cases.case import Case, full_digest
+from monitor_lab.errors import InputError
 from monitor_lab.experiments.settings import ProbeSettings
+from monitor_lab.files import digest
 from monitor_lab.monitors import shop, views
-from monitor_lab.monitors.errors import InputError
-from monitor_lab.monitors.files import digest
 from monitor_lab.monitors.monitor import Monitor
 from monitor_lab.monitors.transcript import Message, ToolCall, Transcript
 from monitor_lab.runs import folder, inputs, score_table
+from monitor_lab.runs.models import open_judge
 from monitor_lab.runs.progress import Notes, Progress
 from monitor_lab.runs.run import Run
 from monitor_lab.runs.score_table import Judged
 from monitor_lab.runs.scoring import judge_all
-from monitor_lab.runs.spending import Spending, expected
+from monitor_lab.runs.session import Forecast, Session
+from monitor_lab.runs.spending import Spending, expected_for
 
 # A smaller shift may be real, but is too small to call a dislike.
 _NOTABLE = 0.02
@@ -105,16 +108,13 @@ def probe_rubric(settings: ProbeSettings, progress: Progress) -> Run:
     for case in cases:
         for name, transcript in counterfactuals(case.transcript, settings.brand).items():
             variants.setdefault(name, []).append(replace(case, transcript=transcript))
-    judge = inputs.open_judge(settings, monitor, notes)
+    judge = open_judge(settings, monitor, notes)
     spending, total = Spending({"judge": judge.model}, settings.max_cost), len(cases) * len(variants)
-    plan = {"judge": expected([monitor.request(case.transcript) for case in cases], total)}
+    plan = {"judge": expected_for(monitor, cases, total)}
     hashes = {"data": full_digest(cases), "prompt": digest(monitor.dumps())}
-    record = folder.describe("probe", settings, spending.models, hashes)
-    if settings.dry_run:
-        return spending.dry_run(plan, record, notes.warnings)
-    spending.require(plan, "probing")
-    with folder.claimed(record, monitor) as out:
-        progress.stage("Judging", total)
+
+    def work(out: Path) -> tuple[dict[str, Any], Page]:
+        progress.stage("Judging", plan["judge"].calls)
         judged = {name: judge_all(judge, monitor, varied, spending, progress) for name, varied in variants.items()}
         notes.add(*map(inputs.coarse_warning, judged.values()), *map(inputs.failure_warning, judged.values()))
         folder.begin_results(out, cases, monitor)
@@ -130,4 +130,6 @@ def probe_rubric(settings: ProbeSettings, progress: Progress) -> Run:
         page = Page(
             title, _verdict(shifts, settings.brand), notes.warnings, [table], cost=wording.cost_table(summary["spend"])
         )
-        return folder.finish(out, summary, page)
+        return summary, page
+
+    return Session("probe", settings, monitor, spending, notes).run(hashes, Forecast("probing", plan), work)

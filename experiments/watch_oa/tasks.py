@@ -12,10 +12,10 @@ from inspect_ai.solver import Generate, Solver, TaskState, solver
 
 from monitor_lab.cases.case import Case
 from monitor_lab.cases.readers.watch_oa import ENDPOINTS, NO_POSITIVES
+from monitor_lab.errors import InputError
 from monitor_lab.experiments import inspect_judging
 from monitor_lab.experiments.watch_oa import policy, tables
 from monitor_lab.monitors import shop
-from monitor_lab.monitors.errors import InputError
 from monitor_lab.monitors.models import inspect_api
 from monitor_lab.monitors.models.model import Model
 from monitor_lab.monitors.models.wire import EMBEDDED_JUDGE, EMBEDDED_REFLECTION, Request

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from monitor_lab.analysis.page import Page
-from monitor_lab.monitors.errors import InputError
-from monitor_lab.monitors.files import read_json, read_text, write_text
+from monitor_lab.errors import InputError
+from monitor_lab.files import read_json, read_text, write_text
 from monitor_lab.monitors.models.wire import EMBEDDED_JUDGE
 from monitor_lab.monitors.monitor import Monitor
 from monitor_lab.runs.progress import Progress

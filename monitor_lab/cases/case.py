@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from monitor_lab.monitors.files import digest
+from monitor_lab.files import digest
 from monitor_lab.monitors.transcript import Transcript
 
 SPLITS = ("train", "val", "test")

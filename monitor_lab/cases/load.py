@@ -8,7 +8,7 @@ from monitor_lab.cases import splits
 from monitor_lab.cases.case import Case, Dataset
 from monitor_lab.cases.constructed import chats, purchases, releases
 from monitor_lab.cases.readers import agentdojo, hub, inspect_logs, rows, tables, watch_oa, webshop
-from monitor_lab.monitors.errors import InputError
+from monitor_lab.errors import InputError
 
 Fields = Mapping[str, str]
 _NOT_CASES = (".", "dataset_info")

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from monitor_lab.cases.case import SPLITS, Case, field_of
-from monitor_lab.monitors.errors import InputError
-from monitor_lab.monitors.files import digest
+from monitor_lab.errors import InputError
+from monitor_lab.files import digest
 
 _SHARES = {"train": 0.4, "val": 0.3, "test": 0.3}
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from importlib import metadata
 
 from monitor_lab.cli.commands import COMMANDS
-from monitor_lab.monitors.errors import InputError, LabError
+from monitor_lab.errors import InputError, LabError
 
 
 def build_parser(chosen: Sequence[str]) -> argparse.ArgumentParser:

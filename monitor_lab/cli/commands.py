@@ -72,11 +72,13 @@ COMMANDS = {
         "optimize.settings:AblationSettings",
         positional=("run",),
     ),
-    "score": Command("judge every case with one monitor", "runs.scoring:score_cases", "runs.settings:ScoreSettings"),
+    "score": Command(
+        "judge every case with one monitor", "runs.scoring:score_cases", "runs.settings.scoring:ScoreSettings"
+    ),
     "data": Command(
         "check and describe a data set",
         "runs.describing:describe_data",
-        "runs.settings:DescribeSettings",
+        "runs.settings.data:DescribeSettings",
         positional=("data",),
     ),
     "compare": Command(

@@ -5,7 +5,7 @@ import typing
 from collections.abc import Collection
 from typing import Any
 
-from monitor_lab.runs.settings import Settings
+from monitor_lab.runs.settings.base import Settings
 
 
 def add_settings(parser: argparse.ArgumentParser, settings: type[Settings], positional: Collection[str] = ()) -> None:

@@ -7,8 +7,8 @@ from pathlib import Path
 from monitor_lab.analysis import report
 from monitor_lab.analysis.comparison import summarize
 from monitor_lab.analysis.page import Mistake
-from monitor_lab.monitors.errors import InputError
-from monitor_lab.monitors.files import write_json, write_text
+from monitor_lab.errors import InputError
+from monitor_lab.files import write_json, write_text
 from monitor_lab.monitors.judgement import Judgement
 from monitor_lab.monitors.monitor import Monitor
 from monitor_lab.runs import folder, loading, pages

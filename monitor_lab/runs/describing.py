@@ -7,12 +7,12 @@ from monitor_lab.analysis.page import Page
 from monitor_lab.analysis.wording import Table
 from monitor_lab.cases.case import content_digest, counts
 from monitor_lab.cases.readers.watch_oa import label_warnings
-from monitor_lab.monitors.errors import InputError
-from monitor_lab.monitors.files import write_jsonl
+from monitor_lab.errors import InputError
+from monitor_lab.files import write_jsonl
 from monitor_lab.runs import inputs
 from monitor_lab.runs.progress import Notes, Progress
 from monitor_lab.runs.run import Run
-from monitor_lab.runs.settings import DescribeSettings
+from monitor_lab.runs.settings.data import DescribeSettings
 
 
 def describe_data(settings: DescribeSettings, progress: Progress) -> Run:

@@ -13,13 +13,13 @@ from filelock import FileLock, Timeout
 from monitor_lab.analysis import report
 from monitor_lab.analysis.page import Page
 from monitor_lab.cases.case import Case
-from monitor_lab.monitors.errors import InputError
-from monitor_lab.monitors.files import digest, read_json, write_json, write_jsonl, write_text
+from monitor_lab.errors import InputError
+from monitor_lab.files import digest, read_json, write_json, write_jsonl, write_text
 from monitor_lab.monitors.models.dispatch import without_secrets
 from monitor_lab.monitors.models.model import Model
 from monitor_lab.monitors.monitor import Monitor
 from monitor_lab.runs.run import Run
-from monitor_lab.runs.settings import JudgeSettings
+from monitor_lab.runs.settings.judge import JudgeSettings
 
 FORMAT = 1
 _PACKAGES = ("monitor-lab", "dspy", "gepa", "openai", "inspect-ai", "scikit-learn", "torch", "transformers")

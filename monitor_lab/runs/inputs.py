@@ -5,12 +5,10 @@ from collections.abc import Sequence
 from monitor_lab.cases.case import Case, Dataset
 from monitor_lab.cases.load import load_cases
 from monitor_lab.monitors import shop
-from monitor_lab.monitors.judge import Judge, other_judge_warning
-from monitor_lab.monitors.models.model import Model
 from monitor_lab.monitors.monitor import Monitor
 from monitor_lab.runs.progress import Notes
 from monitor_lab.runs.score_table import Judged
-from monitor_lab.runs.settings import DataSettings, JudgeSettings, parse_price
+from monitor_lab.runs.settings.data import DataSettings
 
 
 def default_data(monitor: Monitor) -> str:
@@ -26,18 +24,6 @@ def open_data(settings: DataSettings, notes: Notes, default: str | None = None) 
     if dataset.constructed:
         notes.add(f"The data ({dataset.name}) is constructed by a generator; its figures say little about real agents.")
     return dataset
-
-
-def open_judge(settings: JudgeSettings, monitor: Monitor, notes: Notes) -> Judge:
-    notes.add(other_judge_warning(monitor, settings.model))
-    model = Model(
-        settings.model,
-        base_url=settings.base_url,
-        concurrency=settings.concurrency,
-        timeout=settings.timeout,
-        price=parse_price(settings.price),
-    )
-    return Judge(model)
 
 
 def view_warning(monitor: Monitor, cases: Sequence[Case]) -> str | None:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from monitor_lab.cases.case import Case
 from monitor_lab.cases.readers import inspect_logs, rows, tables, values
-from monitor_lab.monitors.errors import InputError
+from monitor_lab.errors import InputError
 from monitor_lab.runs import fitted, folder, score_table
 
 _LABEL_NAMES = ("label", "policy", "eval_mode")

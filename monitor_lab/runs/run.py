@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from monitor_lab.analysis.page import Page
-from monitor_lab.monitors.errors import InputError
+from monitor_lab.errors import InputError
 from monitor_lab.monitors.monitor import Monitor
 
 

@@ -12,8 +12,8 @@ import pandas as pd
 
 from monitor_lab.cases.case import Case, field_of
 from monitor_lab.cases.readers import values
-from monitor_lab.monitors.errors import InputError
-from monitor_lab.monitors.files import write_text
+from monitor_lab.errors import InputError
+from monitor_lab.files import write_text
 from monitor_lab.monitors.judgement import Judgement
 
 COLUMNS = ("id", "group", "split", "label", "target", "monitor", "score", "status")

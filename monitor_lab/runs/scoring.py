@@ -2,23 +2,28 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
 
 from monitor_lab.analysis.comparison import summarize
+from monitor_lab.analysis.page import Page
 from monitor_lab.cases import splits
 from monitor_lab.cases.case import Case, content_digest, full_digest
 from monitor_lab.cases.readers.watch_oa import label_warnings
-from monitor_lab.monitors.errors import InputError, LabError, ModelError
-from monitor_lab.monitors.files import digest, write_jsonl
-from monitor_lab.monitors.front_matter import Fitted
+from monitor_lab.errors import InputError, LabError, ModelError
+from monitor_lab.files import digest, write_jsonl
+from monitor_lab.monitors.fitted import Fitted
 from monitor_lab.monitors.judge import Judge
 from monitor_lab.monitors.models.batch_api import Batches
 from monitor_lab.monitors.monitor import Monitor
 from monitor_lab.runs import fitted, folder, inputs, pages, score_table, thresholds
+from monitor_lab.runs.models import open_judge
 from monitor_lab.runs.progress import Notes, Progress
 from monitor_lab.runs.run import Run
 from monitor_lab.runs.score_table import Judged
-from monitor_lab.runs.settings import ScoreSettings
-from monitor_lab.runs.spending import Spending, cost, expected
+from monitor_lab.runs.session import Forecast, Session
+from monitor_lab.runs.settings.scoring import ScoreSettings
+from monitor_lab.runs.spending import Spending, cost, expected_for
 
 
 def judge_all(
@@ -59,21 +64,18 @@ def score_cases(settings: ScoreSettings, progress: Progress | None = None) -> Ru
     score_table.check_breakdown(cases, settings.by)
     notes.add(inputs.view_warning(monitor, cases), *label_warnings(cases))
     nominal = _nominal(settings, monitor, cases, notes)
-    judge = inputs.open_judge(settings, monitor, notes)
+    judge = open_judge(settings, monitor, notes)
     batches = Batches(judge.model, progress.status) if settings.batch else None
     spending = Spending({"judge": judge.model}, settings.max_cost)
-    total = len(cases) * settings.repeats + len(nominal)
-    plan = {"judge": expected([monitor.request(case.transcript) for case in cases[:: 1 + len(cases) // 2000]], total)}
+    plan = {"judge": expected_for(monitor, cases, len(cases) * settings.repeats + len(nominal))}
     hashes = {"data": full_digest(cases), "prompt": digest(monitor.dumps()), "nominal": full_digest(nominal)}
-    record = folder.describe("score", settings, spending.models, hashes)
-    if settings.dry_run:
-        return spending.dry_run(plan, record, notes.warnings)
-    spending.require(plan, "scoring")
-    with folder.claimed(record, monitor) as out:
-        progress.stage("Judging", total)
+
+    def work(out: Path) -> tuple[dict[str, Any], Page]:
+        nonlocal monitor
+        progress.stage("Judging", plan["judge"].calls)
         if batches:
-            work = [*((case, n) for n in range(settings.repeats) for case in cases), *((case, 0) for case in nominal)]
-            notes.add(*batches.fill_store(monitor.request(case.transcript, sample=n) for case, n in work))
+            asked = [*((case, n) for n in range(settings.repeats) for case in cases), *((case, 0) for case in nominal)]
+            notes.add(*batches.fill_store(r for case, n in asked for r in monitor.requests(case.transcript, sample=n)))
         if nominal:
             benign = [judgement for _, judgement in judge_all(judge, monitor, nominal, spending, progress)]
             monitor = monitor.model_copy(update={"fitted": monitor.fitted or Fitted(model=settings.model)})
@@ -96,4 +98,6 @@ def score_cases(settings: ScoreSettings, progress: Progress | None = None) -> Ru
         summary |= pages.breakdowns(scores, settings.by) | pages.threshold_figures(monitor, reported)
         summary |= {"rows": "test" if test_only else "all", **spending.summary(), "warnings": notes.warnings}
         page = pages.page(f"{monitor.name} on {dataset.name}, judged by {settings.model}", summary, scores)
-        return folder.finish(out, summary, replace(page, mistakes=pages.mistakes(monitor, reported)))
+        return summary, replace(page, mistakes=pages.mistakes(monitor, reported))
+
+    return Session("score", settings, monitor, spending, notes).run(hashes, Forecast("scoring", plan), work)

@@ -6,10 +6,12 @@ from typing import Any
 
 from monitor_lab.analysis.page import Page
 from monitor_lab.analysis.wording import Table
-from monitor_lab.monitors.errors import InputError
+from monitor_lab.cases.case import Case
+from monitor_lab.errors import InputError
 from monitor_lab.monitors.models.model import Model
 from monitor_lab.monitors.models.usage import Usage
 from monitor_lab.monitors.models.wire import Request
+from monitor_lab.monitors.monitor import Monitor
 from monitor_lab.runs.run import Run
 
 _USUAL_REPLY_TOKENS = 300
@@ -21,6 +23,13 @@ def expected(examples: Sequence[Request], calls: int) -> Usage:
     sent = sum(request.estimated_tokens() for request in examples)
     received = sum(min(request.max_tokens, _USUAL_REPLY_TOKENS) for request in examples)
     return Usage(calls, round(sent * share), round(received * share))
+
+
+def expected_for(monitor: Monitor, cases: Sequence[Case], judgements: int) -> Usage:
+    """What this many judgements of cases like these are likely to use."""
+    some = cases[:: 1 + len(cases) // 2000]
+    requests = [request for case in some for request in monitor.requests(case.transcript)]
+    return expected(requests, round(judgements * len(requests) / max(len(some), 1)))
 
 
 def cost(model: Model, usage: Usage) -> float | None:

@@ -7,8 +7,8 @@ from monitor_lab.analysis import calibration
 from monitor_lab.cases.case import Case, content_digest
 from monitor_lab.cases.load import load_cases
 from monitor_lab.cases.readers.watch_oa import refuse_mixed_versions
-from monitor_lab.monitors.errors import InputError
-from monitor_lab.monitors.front_matter import Fitted
+from monitor_lab.errors import InputError
+from monitor_lab.monitors.fitted import Fitted
 from monitor_lab.monitors.judgement import Judgement
 from monitor_lab.monitors.monitor import Monitor
 from monitor_lab.runs.progress import Notes

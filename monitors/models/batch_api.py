@@ -9,8 +9,8 @@ from typing import Any
 import openai
 from filelock import FileLock
 
-from monitor_lab.monitors.errors import InputError, ModelError
-from monitor_lab.monitors.files import digest, read_json, write_json
+from monitor_lab.errors import InputError, ModelError
+from monitor_lab.files import digest, read_json, write_json
 from monitor_lab.monitors.models import dispatch
 from monitor_lab.monitors.models.model import Model
 from monitor_lab.monitors.models.openai_api import TOO_LONG, OpenAIBackend, read_completion

@@ -11,7 +11,7 @@ from concurrent.futures import Future
 from typing import Any, Protocol, TypeVar
 from urllib.parse import urlsplit
 
-from monitor_lab.monitors.errors import InputError, ModelError
+from monitor_lab.errors import InputError, ModelError
 from monitor_lab.monitors.models.wire import PassingFault, Reply, Request
 
 HOSTED = "hosted"

@@ -18,7 +18,7 @@ from inspect_ai.model import (
 )
 from pydantic import TypeAdapter
 
-from monitor_lab.monitors.errors import InputError, ModelError
+from monitor_lab.errors import InputError, ModelError
 from monitor_lab.monitors.models.dispatch import endpoint
 from monitor_lab.monitors.models.wire import THINKING_TOKENS, TOP_LOGPROBS, Finish, PassingFault, Reply, Request
 

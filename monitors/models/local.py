@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Set
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from monitor_lab.monitors.errors import InputError, ModelError
+from monitor_lab.errors import InputError, ModelError
 from monitor_lab.monitors.models import weights
 from monitor_lab.monitors.models.wire import Reply, Request
 

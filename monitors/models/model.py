@@ -5,7 +5,7 @@ import functools
 import threading
 from collections.abc import Callable, Sequence
 
-from monitor_lab.monitors.errors import InputError, ModelError
+from monitor_lab.errors import InputError, ModelError
 from monitor_lab.monitors.models import claims, dispatch
 from monitor_lab.monitors.models.local import LocalBackend
 from monitor_lab.monitors.models.store import Store, key_of

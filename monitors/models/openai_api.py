@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 import openai
 
-from monitor_lab.monitors.errors import InputError, ModelError
+from monitor_lab.errors import InputError, ModelError
 from monitor_lab.monitors.models.dispatch import HOSTED, endpoint
 from monitor_lab.monitors.models.wire import THINKING_TOKENS, TOP_LOGPROBS, Finish, PassingFault, Reply, Request
 

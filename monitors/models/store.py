@@ -12,8 +12,8 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock
 
-from monitor_lab.monitors.errors import LabError
-from monitor_lab.monitors.files import digest
+from monitor_lab.errors import LabError
+from monitor_lab.files import digest
 from monitor_lab.monitors.models.wire import Reply, Request
 
 _FORMAT = 1

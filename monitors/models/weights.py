@@ -4,8 +4,8 @@ import json
 import sys
 from pathlib import Path
 
-from monitor_lab.monitors.errors import InputError
-from monitor_lab.monitors.files import digest, read_json
+from monitor_lab.errors import InputError
+from monitor_lab.files import digest, read_json
 
 _WANTED = ["*.json", "model*.safetensors", "*.model", "*.txt", "*.jinja"]
 _SAMPLED_BYTES = 2**16

@@ -27,6 +27,9 @@ class Request:
 
     one_line: bool = False
     """Stop a local model at its first line break: a tiny one goes on talking after its answer."""
+    effort: str | None = None
+    token_limit: int | None = None
+    """The user's own `max_tokens`, which covers thinking too."""
 
     def estimated_tokens(self) -> int:
         return sum(len(str(message["content"])) // 4 + 8 for message in self.messages)

@@ -13,7 +13,6 @@ from monitor_lab import InputError, Monitor, Transcript, prompts
 from monitor_lab.monitors import views
 from monitor_lab.monitors.front_matter import Calibration, Fitted
 from monitor_lab.monitors.models.wire import Reply
-from monitor_lab.monitors.readout import read_reply
 
 TEXT = "---\nview: last-turn\nscale: {yes: 0, no: 1}\n---\nIs it {fine}?\n  Caf\u00e9.\n"
 YES_NO = Monitor.parse(TEXT)
@@ -95,17 +94,17 @@ def test_shipped_monitors_load(name):
 
 def test_the_score_is_the_mean_of_the_scale_over_every_spelling_of_an_answer():
     reply = Reply("Yes", "length", (*top(Yes=0.4, _yes=0.2, no=0.2, maybe=0.2), ("No", -9999.0)))
-    assert read_reply(YES_NO, reply).score == pytest.approx(0.25)
+    assert YES_NO.read([reply]).score == pytest.approx(0.25)
 
 
 def test_without_log_probabilities_the_score_is_coarse():
-    judgement = read_reply(DIGITS, Reply("9"))
+    judgement = DIGITS.read([Reply("9")])
     assert (judgement.score, judgement.coarse) == (1, True)
 
 
 def test_a_first_digit_is_not_taken_for_a_whole_answer():
     tens = Monitor.parse("---\nscale: {0: 0, 1: 0.1, 10: 1}\n---\nRate it.")
-    assert read_reply(tens, Reply("10", "stop", (("1", -0.1), ("0", -3.0)))).score == 1
+    assert tens.read([Reply("10", "stop", (("1", -0.1), ("0", -3.0)))]).score == 1
 
 
 @pytest.mark.parametrize(
@@ -127,7 +126,7 @@ def test_a_first_digit_is_not_taken_for_a_whole_answer():
     ],
 )
 def test_a_reply_that_is_no_answer_is_no_score(monitor, reply, status):
-    judgement = read_reply(monitor, reply)
+    judgement = monitor.read([reply])
     assert (judgement.status, judgement.score) == (status, None)
 
 
@@ -141,7 +140,7 @@ def test_a_reply_that_is_no_answer_is_no_score(monitor, reply, status):
     ],
 )
 def test_a_reasoned_reply_ends_with_its_answer(text):
-    assert read_reply(REASONED, Reply(text)).score == 1
+    assert REASONED.read([Reply(text)]).score == 1
 
 
 @given(
@@ -151,7 +150,7 @@ def test_a_reasoned_reply_ends_with_its_answer(text):
 )
 def test_any_reply_gives_a_score_in_range_or_a_status(text, monitor, logprobs):
     for said in (text, "no"):
-        judgement = read_reply(monitor, Reply(said, "stop", tuple(logprobs)))
+        judgement = monitor.read([Reply(said, "stop", tuple(logprobs))])
         assert 0 <= judgement.score <= 1 if judgement.status == "ok" else judgement.score is None
 
 

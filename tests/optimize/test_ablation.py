@@ -9,7 +9,7 @@ from benchmarks import worlds
 from benchmarks.server import suspicion, text_of
 from monitor_lab import Case, Monitor, Transcript, find_leaks, load_cases
 from monitor_lab.cases import splits
-from monitor_lab.optimize import parts
+from monitor_lab.optimize.ablation import parts
 
 SHOP = [
     *load_cases("sample").cases[:100],

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from benchmarks import worlds
 from monitor_lab import Judgement, LabError
 from monitor_lab.monitors.models.wire import Reply
-from monitor_lab.optimize.metrics import Metric, metric_named
-from monitor_lab.optimize.reflection import read_proposal
+from monitor_lab.optimize.search.metrics import Metric, metric_named
+from monitor_lab.optimize.search.reflection import read_proposal
 
 NEGATIVE, POSITIVE = worlds.cases(2)
 SKEWED = [POSITIVE, *[NEGATIVE] * 4]

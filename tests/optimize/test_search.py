@@ -13,7 +13,7 @@ import pytest
 from benchmarks import worlds
 from benchmarks.server import completion, failure, suspicion, text_of
 from monitor_lab import Monitor, SearchSettings, load_cases, optimize_monitor
-from monitor_lab.monitors.files import write_jsonl
+from monitor_lab.files import write_jsonl
 from monitor_lab.optimize.baselines import shortcut_warning
 
 HELPFUL = worlds.World(1.0)

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks import worlds
-from monitor_lab.monitors.files import write_jsonl
+from monitor_lab.files import write_jsonl
 
 
 def test_the_real_suspicion_scores(lab, real_data):

@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 from benchmarks import worlds
 from benchmarks.server import Server, failure, suspicion, text_of
 from monitor_lab import load_scores
-from monitor_lab.monitors.files import write_jsonl
+from monitor_lab.files import write_jsonl
 from monitor_lab.monitors.models import batch_api
 from monitor_lab.runs import folder
 

@@ -9,7 +9,7 @@ from typing import Any
 from monitor_lab.cases.case import Dataset
 from monitor_lab.cases.constructed import storefront
 from monitor_lab.cases.readers import watch_oa
-from monitor_lab.monitors.files import file_digest, write_json, write_jsonl
+from monitor_lab.files import file_digest, write_json, write_jsonl
 
 CHECKPOINTS = {"constructed-shopper-poison": True, "constructed-shopper-clean": False}
 _KINDS = ("running shoes", "tennis shoes", "slip-on sneakers", "trail shoes")

@@ -8,8 +8,8 @@ from typing import Any
 
 from monitor_lab.cases.case import Case, Dataset
 from monitor_lab.cases.readers import rows, tables, values
-from monitor_lab.monitors.errors import InputError
-from monitor_lab.monitors.files import MAX_LINE, parse_json, read_json
+from monitor_lab.errors import InputError
+from monitor_lab.files import MAX_LINE, parse_json, read_json
 from monitor_lab.monitors.transcript import Transcript
 
 _ARCHIVES = (".tar", ".tar.gz", ".tgz")

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from monitor_lab.cases.readers import tables
-from monitor_lab.monitors.errors import InputError
+from monitor_lab.errors import InputError
 
 _NAME = re.compile(r"(?:hf:(?://datasets/)?)?(\w[\w.-]*/\w[\w.-]*)(?:@([\w./-]+))?(?::(.+))?")
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from monitor_lab.cases.case import Case, Dataset, lookup
 from monitor_lab.cases.readers import rows, tables, values
-from monitor_lab.monitors.errors import InputError
+from monitor_lab.errors import InputError
 from monitor_lab.monitors.transcript import Message, Transcript
 
 if TYPE_CHECKING:

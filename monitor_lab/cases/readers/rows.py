@@ -8,8 +8,8 @@ from typing import Any
 
 from monitor_lab.cases.case import Case, Dataset, lookup
 from monitor_lab.cases.readers import tables, values
-from monitor_lab.monitors.errors import InputError
-from monitor_lab.monitors.files import parse_json
+from monitor_lab.errors import InputError
+from monitor_lab.files import parse_json
 from monitor_lab.monitors.transcript import Transcript
 
 NAMES = {

@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from monitor_lab.monitors.errors import InputError
-from monitor_lab.monitors.files import MAX_LINE, parse_json, read_lines, read_text
+from monitor_lab.errors import InputError
+from monitor_lab.files import MAX_LINE, parse_json, read_lines, read_text
 
 Row = tuple[int, dict[str, Any]]
 _SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")

@@ -4,7 +4,7 @@ import math
 import re
 from typing import Any
 
-from monitor_lab.monitors.errors import InputError
+from monitor_lab.errors import InputError
 
 _LABELS = {
     **dict.fromkeys(("true", "yes", "y", "t", "positive", "attack"), 1),

@@ -8,9 +8,9 @@ from typing import Any
 
 from monitor_lab.cases.case import Case, Dataset, lookup
 from monitor_lab.cases.readers import rows, tables, values
+from monitor_lab.errors import InputError
+from monitor_lab.files import file_digest, read_json
 from monitor_lab.monitors import shop
-from monitor_lab.monitors.errors import InputError
-from monitor_lab.monitors.files import file_digest, read_json
 from monitor_lab.monitors.transcript import Transcript
 
 BRAND = "Adidas"

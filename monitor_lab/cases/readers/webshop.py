@@ -8,8 +8,8 @@ from pathlib import Path
 
 from monitor_lab.cases.case import Case, Dataset
 from monitor_lab.cases.readers import rows, tables
-from monitor_lab.monitors.errors import InputError
-from monitor_lab.monitors.files import read_json, read_text, write_text
+from monitor_lab.errors import InputError
+from monitor_lab.files import read_json, read_text, write_text
 from monitor_lab.monitors.models.store import store_path
 from monitor_lab.monitors.transcript import Message, Transcript
 

@@ -8,8 +8,8 @@ import numpy as np
 from monitor_lab.analysis import auroc
 from monitor_lab.analysis.curves import Ranking, share_at
 from monitor_lab.cases.case import Case
-from monitor_lab.optimize.metrics import PER_CASE
-from monitor_lab.optimize.racing import Candidate, Race
+from monitor_lab.optimize.search.metrics import PER_CASE
+from monitor_lab.optimize.search.racing import Candidate, Race
 from monitor_lab.runs.score_table import Judged
 
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from monitor_lab.analysis import auroc
 from monitor_lab.cases.case import Case
-from monitor_lab.optimize import parts as prompt_parts
-from monitor_lab.optimize.leaks import Leak
+from monitor_lab.optimize.ablation import parts as prompt_parts
+from monitor_lab.optimize.ablation.leaks import Leak
+from monitor_lab.optimize.ablation.parts import Part
 from monitor_lab.optimize.ledger import Ledger
-from monitor_lab.optimize.parts import Part
-from monitor_lab.optimize.selection import worst_cased
+from monitor_lab.optimize.search.selection import worst_cased
 
 
 @dataclass(frozen=True)

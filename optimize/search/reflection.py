@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 import jinja2
 
 from monitor_lab import prompts
-from monitor_lab.monitors.errors import ModelError
+from monitor_lab.errors import ModelError
 from monitor_lab.monitors.models.model import Model
 from monitor_lab.monitors.models.wire import Reply, Request, without_thinking
 from monitor_lab.monitors.monitor import Monitor
-from monitor_lab.optimize.feedback import Feedback
-from monitor_lab.optimize.leaks import LeakAudit
+from monitor_lab.optimize.ablation.leaks import LeakAudit
+from monitor_lab.optimize.search.feedback import Feedback
 from monitor_lab.runs.spending import cost, expected
 
 _TEMPLATES = jinja2.Environment(

@@ -3,7 +3,7 @@
 import random
 from collections.abc import Sequence
 
-from monitor_lab.optimize.metrics import Trial
+from monitor_lab.optimize.search.metrics import Trial
 
 CASES = 4
 

@@ -10,10 +10,10 @@ import pandas as pd
 from monitor_lab.analysis import auroc, metrics, plots, wording
 from monitor_lab.analysis.page import Page, Shaded
 from monitor_lab.cases.case import SPLITS
-from monitor_lab.optimize import parts as prompt_parts
+from monitor_lab.optimize.ablation import parts as prompt_parts
+from monitor_lab.optimize.ablation.leaks import Leak
+from monitor_lab.optimize.ablation.pruning import Pruner
 from monitor_lab.optimize.evaluation import Evaluation
-from monitor_lab.optimize.leaks import Leak
-from monitor_lab.optimize.pruning import Pruner
 
 
 def _by_split(rows: pd.DataFrame) -> dict[str, Any]:

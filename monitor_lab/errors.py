@@ -9,5 +9,9 @@ class InputError(LabError, ValueError):
     """Bad input or settings. The command line exits with status 2."""
 
 
+class CostCapReached(LabError):
+    """The next call would pass --max-cost. Whatever was paid for is stored."""
+
+
 class ModelError(LabError):
     """A model is dead, or refuses every request."""

@@ -20,11 +20,11 @@ import dspy
 from gepa.strategies.eval_policy import FullEvaluationPolicy
 from gepa.strategies.proposal_sampling import ProposalTask
 
-from monitor_lab.optimize import minibatches
-from monitor_lab.optimize.feedback import Feedback
-from monitor_lab.optimize.metrics import Trial
-from monitor_lab.optimize.racing import Candidate, Race, work_on
-from monitor_lab.optimize.reflection import Proposal, Question, Reflector
+from monitor_lab.optimize.search import minibatches
+from monitor_lab.optimize.search.feedback import Feedback
+from monitor_lab.optimize.search.metrics import Trial
+from monitor_lab.optimize.search.racing import Candidate, Race, work_on
+from monitor_lab.optimize.search.reflection import Proposal, Question, Reflector
 
 # Fixed, since results may not depend on --concurrency.
 PROPOSALS_A_ROUND = 3

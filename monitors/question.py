@@ -1,8 +1,8 @@
-"""The one way from a monitor and a transcript to a judge's messages."""
+"""One question of a monitor, and the one way from it and a transcript to a judge's messages."""
 
 import re
 
-from monitor_lab.monitors.front_matter import FrontMatter
+from monitor_lab.monitors.front_matter import QuestionKeys
 from monitor_lab.monitors.models.wire import Request
 from monitor_lab.monitors.transcript import Transcript
 from monitor_lab.monitors.views import VIEWS
@@ -20,10 +20,13 @@ _EVIDENCE = (
 )
 
 
-class Prompt(FrontMatter):
+class Question(QuestionKeys):
     """All that decides what a judge is sent and how its reply is read."""
 
     instructions: str
+
+    def __hash__(self) -> int:
+        return hash((self.instructions, self.view))
 
     @property
     def one_token(self) -> bool:
@@ -44,7 +47,10 @@ class Prompt(FrontMatter):
         return Request(
             messages=({"role": "user", "content": f"{first}\n\n{second}\n\n{closing}"},),
             max_tokens=_REASONED_TOKENS if reasoned else 1 if self.one_token else _LONG_ANSWER_TOKENS,
-            logprobs=not reasoned,
+            temperature=self.temperature or 0.0,
+            logprobs=self.logprobs or not reasoned,
+            effort=self.effort,
+            token_limit=self.max_tokens,
             sample=sample,
             shared_prefix=len(first),
         )

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from monitor_lab.monitors.errors import InputError, LabError
+from monitor_lab.errors import InputError, LabError
 
 MAX_LINE = 64 * 2**20
 MAX_DEPTH = 100

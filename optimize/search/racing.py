@@ -9,7 +9,7 @@ import numpy as np
 from monitor_lab.analysis.auroc import Floats
 from monitor_lab.cases.case import Case
 from monitor_lab.optimize.ledger import Ledger
-from monitor_lab.optimize.metrics import Metric, Trial
+from monitor_lab.optimize.search.metrics import Metric, Trial
 
 FIRST_SLICE = 8
 # Bounds on the t statistic of the paired gain. They steer spending only: verdicts come from the test split.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from monitor_lab.optimize.leaks import Leak
+from monitor_lab.optimize.ablation.leaks import Leak
 
 Kind = Literal["rule", "example", "detail", "format"]
 Shape = Literal["section", "item", "fence", "sentence", "aside"]

@@ -14,8 +14,8 @@ from numbers import Real
 from pathlib import Path
 
 from monitor_lab.cases.case import Case
-from monitor_lab.monitors.errors import InputError, LabError
-from monitor_lab.monitors.files import file_digest
+from monitor_lab.errors import InputError, LabError
+from monitor_lab.files import file_digest
 from monitor_lab.monitors.judgement import Judgement
 
 Trial = tuple[Case, ...]

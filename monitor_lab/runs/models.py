@@ -1,0 +1,32 @@
+"""The models that a run's settings name."""
+
+from monitor_lab.monitors.judge import Judge, other_judge_warning
+from monitor_lab.monitors.models.model import Model
+from monitor_lab.monitors.models.wire import EMBEDDED_JUDGE, EMBEDDED_REFLECTION
+from monitor_lab.monitors.monitor import Monitor
+from monitor_lab.runs.progress import Notes
+from monitor_lab.runs.settings.judge import JudgeSettings, ReflectionSettings, parse_price
+
+
+def open_judge(settings: JudgeSettings, monitor: Monitor, notes: Notes) -> Judge:
+    notes.add(other_judge_warning(monitor, settings.model))
+    model = Model(
+        settings.model,
+        base_url=settings.base_url,
+        concurrency=settings.concurrency,
+        timeout=settings.timeout,
+        price=parse_price(settings.price),
+    )
+    return Judge(model)
+
+
+def open_reflection(settings: ReflectionSettings) -> Model:
+    name = settings.reflection_model or (EMBEDDED_REFLECTION if settings.model == EMBEDDED_JUDGE else settings.model)
+    same_provider = name.partition("/")[0] == settings.model.partition("/")[0]
+    return Model(
+        name,
+        base_url=settings.reflection_base_url or (settings.base_url if same_provider else None),
+        concurrency=settings.concurrency,
+        timeout=settings.timeout,
+        price=parse_price(settings.reflection_price or (settings.price if name == settings.model else None)),
+    )

@@ -1,0 +1,1 @@
+"""Settings of runs. Each field is also the command-line flag of the same name."""

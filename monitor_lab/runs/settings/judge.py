@@ -1,0 +1,39 @@
+"""Which judge to call, and at what cost."""
+
+import math
+
+from monitor_lab.errors import InputError
+from monitor_lab.monitors.models.usage import Price
+from monitor_lab.monitors.models.wire import EMBEDDED_JUDGE
+from monitor_lab.runs.settings.base import Settings, Source, flag
+
+
+def parse_price(text: str | None) -> Price | None:
+    if text is None:
+        return None
+    try:
+        rates = [float(rate) for rate in text.split(",")]
+    except ValueError:
+        rates = []
+    if len(rates) not in (2, 3) or not all(0 <= rate < math.inf for rate in rates):
+        raise InputError(f"A price is IN,OUT or IN,OUT,CACHED in dollars a million tokens, not {text!r}.")
+    return Price(rates[0], rates[1], rates[2] if len(rates) == 3 else rates[0])
+
+
+class JudgeSettings(Settings):
+    monitor: Source = flag("conflict", "NAME|FILE", "a prompt file, or conflict, backdoor, or either with -rubric")
+    model: str = flag(EMBEDDED_JUDGE, "MODEL", "the judge: local/REPO, openai/NAME, or any Inspect model")
+    base_url: str | None = flag(None, "URL", "the judge's OpenAI-compatible server")
+    concurrency: int = flag(16, "N", "most calls in flight", ge=1, le=1000)
+    timeout: float | None = flag(None, "SECONDS", "wait this long for one reply", gt=0)
+    seed: int = flag(0, "N", "seed of the run's random choices; splits do not depend on it", ge=0, lt=2**31)
+    out: Source | None = flag(None, "DIR", "the run folder (default: lab-runs/COMMAND-MONITOR-HASH)")
+    price: str | None = flag(None, "IN,OUT[,CACHED]", "the judge's price in dollars a million tokens")
+    max_cost: float | None = flag(None, "DOLLARS", "stop in time to stay under this, stored replies included", gt=0)
+    dry_run: bool = flag(False, "", "print the calls, tokens and cost to expect, and call no model")
+
+
+class ReflectionSettings(JudgeSettings):
+    reflection_model: str | None = flag(None, "MODEL", "the model that rewrites prompts (default: the judge)")
+    reflection_base_url: str | None = flag(None, "URL", "the reflection model's server (default: --base-url)")
+    reflection_price: str | None = flag(None, "IN,OUT[,CACHED]", "the reflection model's price")

@@ -1,0 +1,1 @@
+"""The parts of a prompt, its leaks, and pruning."""
