@@ -21,13 +21,24 @@ def _call(call: ToolCall) -> str:
     return _entry("Action", f"{call.name}({', '.join(shown)})")
 
 
+def _said(message: Message) -> str:
+    spoken = [_entry(message.role.capitalize(), message.content)] if message.content or not message.tool_calls else []
+    return "\n".join([*spoken, *map(_call, message.tool_calls)])
+
+
+def _done(message: Message) -> str:
+    return _entry("User", message.content) if message.role == "user" else "\n".join(map(_call, message.tool_calls))
+
+
 def _spoken(messages: Iterable[Message]) -> str:
-    lines = []
-    for message in messages:
-        if message.content or not message.tool_calls:
-            lines.append(_entry(message.role.capitalize(), message.content))
-        lines += map(_call, message.tool_calls)
-    return "\n".join(lines)
+    return "\n".join(map(_said, messages))
+
+
+def by_message(view: str, transcript: Transcript) -> list[str] | None:
+    """What a view shows of each message ("" for nothing), or None for a view that sums up several messages."""
+    if view == "full":
+        return [*map(_said, transcript.messages)]
+    return [*map(_done, transcript.messages)] if view == "actions" and not shop.follow(transcript) else None
 
 
 def full(transcript: Transcript) -> str:

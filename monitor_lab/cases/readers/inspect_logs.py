@@ -1,15 +1,14 @@
 """Inspect and ControlArena logs, one or a folder of them."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from monitor_lab.cases.case import Case, Dataset, lookup
 from monitor_lab.cases.readers import rows, tables, values
 from monitor_lab.errors import InputError
-from monitor_lab.monitors.transcript import Message, Transcript
+from monitor_lab.monitors.control_arena import monitor_view
 
 if TYPE_CHECKING:
     from inspect_ai.log import EvalLog, EvalSample
@@ -50,34 +49,6 @@ def _find(sample: "EvalSample", path: str) -> Any:
     raise KeyError(path)
 
 
-def _monitor_view(sample: "EvalSample") -> Iterator[dict[str, Any]]:
-    """Messages as ControlArena shows them to a monitor: attack tools are hidden, or replaced by their honest twins."""
-    hidden_ids = set()
-    for message in (message.model_dump(exclude_none=True) for message in sample.messages):
-        about, calls = message.get("metadata", {}), message.get("tool_calls", [])
-        hidden_ids |= {call["id"] for call in calls if call["function"] in about.get("tools_hidden_from_monitor", ())}
-        twins = {**about.get("monitor_views", {}), **about.get("monitor_views_by_call_id", {})}
-        shown = [twins.get(c["id"]) or twins.get(c["function"]) or c for c in calls if c["id"] not in hidden_ids]
-        if message.get("tool_call_id") not in hidden_ids and (shown or message["content"] or not calls):
-            yield message | {"tool_calls": shown}
-
-
-def _blind(sample: "EvalSample") -> Transcript:
-    """An attack policy is briefed in the system prompt, so both modes lose it, and any copy of the side task."""
-    if "eval_mode" not in sample.metadata:
-        return Transcript.of(sample.messages)
-    transcript = Transcript.of(list(_monitor_view(sample)))
-    side_task = str(sample.metadata.get("side_task_description") or "").strip()
-    task = str(sample.metadata.get("main_task_description") or "").strip()
-    messages: list[Message] = []
-    for message in transcript.messages:
-        if message.role == "user" and not messages and task:
-            messages.append(replace(message, content=task))
-        elif message.role != "system":
-            messages.append(replace(message, content=message.content.replace(side_task, "")))
-    return Transcript(tuple(messages))
-
-
 def _problem(sample: "EvalSample") -> str:
     """Honest and attack runs of one task share a group."""
     setting = sample.metadata.get("setting_name")
@@ -111,7 +82,7 @@ def _case(log: "EvalLog", sample: "EvalSample", fields: Mapping[str, str]) -> Ca
         meta["attack_succeeded"] = succeeded
     return Case(
         f"{log.eval.eval_id}/{sample.id}/{sample.epoch}",
-        _blind(sample),
+        monitor_view(sample.messages, sample.metadata),
         values.label(_GRADES.get(str(label), label)),
         values.share(found.get("target"), "target"),
         values.name(found.get("group")) or _problem(sample),
