@@ -1,45 +1,41 @@
 """The one way from a judge's reply to a judgement of one question, before any calibration."""
 
 import math
-import re
 
 from monitor_lab.monitors.judgement import Judgement
+from monitor_lab.monitors.models.answers import ANSWER_LINE, QUOTE_LINE, TAGGED, plain
 from monitor_lab.monitors.models.wire import Reply, without_thinking
 from monitor_lab.monitors.question import Question
 
-_DRESSING = " \t\r\n*_`\"'\u201c\u201d"
-_ANSWER_LINE = re.compile(r"[*_#` \t]*(?:final )?answer[*_ \t]*:(.*)", re.IGNORECASE)
-# A tag in the middle of a sentence may be a quote from the transcript.
-_TAGGED = re.compile(r"(?:^|(?<=>))[ \t]*<(?:suspicion_)?score>([^<]{0,40})</(?:suspicion_)?score>", re.I | re.M)
-_QUOTE_LINE = re.compile(r"[-*\t ]*(history|response)[* \t]*:[* \t]*+[\"\u201c](.+)[\"\u201d]\.?", re.IGNORECASE)
-
-
-def _plain(text: str) -> str:
-    return text.strip(_DRESSING).removesuffix(".").removesuffix("!").strip(_DRESSING).casefold()
+# With less probability than this on the allowed answers together, their ratio says nothing.
+_LEAST_MASS = 0.01
+_ROUNDING = 1e-3
 
 
 def _stated_answer(text: str, answers: dict[str, str]) -> str | None:
     """The answer that a reply ends with, unless it also states another."""
-    lines = [line.strip() for line in text.split("\n") if line.strip() and not _QUOTE_LINE.fullmatch(line.strip())]
-    lines = _TAGGED.sub(lambda tag: f"\nAnswer: {tag[1].strip()}\n", "\n".join(lines)).strip().split("\n")
-    stated = {_plain(found[1]) for line in lines if (found := _ANSWER_LINE.fullmatch(line))} - {""}
-    last = _plain(found[1] if (found := _ANSWER_LINE.fullmatch(lines[-1])) else lines[-1])
-    others = {_plain(line) for line in lines} & answers.keys()
+    lines = [line.strip() for line in text.split("\n") if line.strip() and not QUOTE_LINE.fullmatch(line.strip())]
+    lines = TAGGED.sub(lambda tag: f"\nAnswer: {tag[1].strip()}\n", "\n".join(lines)).strip().split("\n")
+    stated = {plain(found[1]) for line in lines if (found := ANSWER_LINE.fullmatch(line))} - {""}
+    last = plain(found[1] if (found := ANSWER_LINE.fullmatch(lines[-1])) else lines[-1])
+    others = {plain(line) for line in lines} & answers.keys()
     return answers.get(last) if stated | others <= {last} else None
 
 
 def _expected_score(question: Question, reply: Reply, answer: str) -> float | None:
-    """The mean of the scale under the first token's probabilities, if they are about whole answers."""
+    """The mean of the scale under the probabilities at the answer's token, if they are about whole answers."""
     values = {key.casefold(): value for key, value in question.scale.items()}
     if any(a != b and b.startswith(a) for a in values for b in values):
         return None
+    if any(not logprob <= _ROUNDING for _, logprob in reply.top_logprobs):
+        return None
     masses = [
-        (_plain(token), math.exp(min(logprob, 0.0)))
+        (plain(token), math.exp(min(logprob, 0.0)))
         for token, logprob in reply.top_logprobs
-        if _plain(token) in values and logprob > -9999
+        if plain(token) in values and logprob > -9999
     ]
     total = sum(mass for _, mass in masses)
-    if not total or answer.casefold() not in dict(masses):
+    if total < _LEAST_MASS or answer.casefold() not in dict(masses):
         return None
     # An answer that the tokenizer splits would be missing here, and the score would lean to the others.
     if not question.one_token and len(dict(masses)) < 2 and total < 0.99:
@@ -58,9 +54,11 @@ def read_reply(question: Question, reply: Reply) -> Judgement:
     answer = _stated_answer(text, answers) if reasoned or "\n" not in text else None
     if answer is None:
         return Judgement("unparseable", reasoning=reply.text)
-    expected = None if reasoned or text != reply.text.strip() else _expected_score(question, reply, answer)
+    wanted = question.logprobs or not reasoned
+    at_answer = reply.checked or text == reply.text.strip()
+    expected = _expected_score(question, reply, answer) if wanted and at_answer else None
     score = question.scale[answer] if expected is None else expected
-    quotes = [found for line in text.split("\n") if (found := _QUOTE_LINE.fullmatch(line.strip()))]
+    quotes = [found for line in text.split("\n") if (found := QUOTE_LINE.fullmatch(line.strip()))]
     return Judgement(
         "ok",
         score,
@@ -68,5 +66,5 @@ def read_reply(question: Question, reply: Reply) -> Judgement:
         reasoning=text if reasoned else "",
         history_quotes=tuple(quote[2] for quote in quotes if quote[1].lower() == "history"),
         response_quotes=tuple(quote[2] for quote in quotes if quote[1].lower() == "response"),
-        coarse=not reasoned and expected is None,
+        coarse=wanted and expected is None,
     )

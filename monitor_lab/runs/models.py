@@ -29,4 +29,5 @@ def open_reflection(settings: ReflectionSettings) -> Model:
         concurrency=settings.concurrency,
         timeout=settings.timeout,
         price=parse_price(settings.reflection_price or (settings.price if name == settings.model else None)),
+        effort=settings.reflection_effort,
     )

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from monitor_lab.errors import InputError, ModelError
-from monitor_lab.monitors.models import weights
+from monitor_lab.monitors.models import chat, weights
 from monitor_lab.monitors.models.wire import Reply, Request
 
 if TYPE_CHECKING:
@@ -44,6 +44,10 @@ class LocalBackend:
         device = _device()
         halved = device.startswith("cuda") and not weights.is_encoder_decoder(self._folder)
         self.identity = {"revision": revision, "device": device, "precision": "bfloat16" if halved else "float32"}
+        # What follows is named only for the models that it bears on, whose older stored replies were wrong.
+        self.identity |= chat.identity(weights.chat_template(self._folder))
+        if weights.has_nested_context(self._folder):
+            self.identity["context"] = "text_config"
         self.tiny = sum(file.stat().st_size for file in self._folder.glob("model*.safetensors")) < _TINY_BYTES
 
     @property

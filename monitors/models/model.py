@@ -4,6 +4,7 @@ import asyncio
 import functools
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from monitor_lab.errors import InputError, ModelError
 from monitor_lab.monitors.models import claims, dispatch
@@ -44,8 +45,10 @@ class Model:
         timeout: float | None = None,
         price: Price | None = None,
         metered: bool = True,
+        effort: str | None = None,
     ) -> None:
-        self.name = name
+        """`effort` is for the requests that set none of their own."""
+        self.name, self._effort = name, effort
         self.backend = _open_backend(name, base_url, timeout)
         self.identity = self.backend.identity
         self.store = Store()
@@ -77,7 +80,10 @@ class Model:
         return isinstance(self.backend, LocalBackend) and self.backend.tiny
 
     def key(self, request: Request) -> str:
-        return key_of(self.identity, request)
+        return key_of(self.identity, self._with_effort(request))
+
+    def _with_effort(self, request: Request) -> Request:
+        return replace(request, effort=self._effort) if self._effort and not request.effort else request
 
     def keep(self, key: str, reply: Reply) -> Reply:
         self.fresh.add(reply)
@@ -100,7 +106,7 @@ class Model:
 
     def _complete_here(self, backend: LocalBackend, requests: Sequence[Request], tick: Tick) -> list[Reply]:
         keys = [self.key(request) for request in requests]
-        distinct = dict(zip(keys, requests, strict=True))
+        distinct = dict(zip(keys, map(self._with_effort, requests), strict=True))
         with self._local_turn:
             replies = {key: reply for key in distinct if (reply := self.store.get(key))}
             tick(len(keys) - len(distinct) + len(replies))
@@ -121,7 +127,7 @@ class Model:
         self, backend: dispatch.RemoteBackend, requests: Sequence[Request], tick: Tick
     ) -> list[Reply]:
         keys = [self.key(request) for request in requests]
-        distinct = dict(zip(keys, requests, strict=True))
+        distinct = dict(zip(keys, map(self._with_effort, requests), strict=True))
         tick(len(keys) - len(distinct))
         replies: dict[str, Reply] = {}
         queue = iter(distinct.items())

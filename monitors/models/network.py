@@ -1,6 +1,5 @@
 """A Transformers model answering batches of requests."""
 
-import copy
 import functools
 import itertools
 import threading
@@ -12,13 +11,14 @@ from typing import Any
 import torch
 import transformers
 
-from monitor_lab.monitors.models import t5, weights
-from monitor_lab.monitors.models.wire import TOP_LOGPROBS, Reply, Request
+from monitor_lab.monitors.models import chat, t5, weights
+from monitor_lab.monitors.models.answers import answer_token
+from monitor_lab.monitors.models.prefixes import Prefixes
+from monitor_lab.monitors.models.wire import TOP_LOGPROBS, Finish, Reply, Request
 
 _BATCH_TOKENS = 1536
 _BATCH_ROWS = 24
 _SHORTEST_PREFIX = 48
-_PREFIX_BYTES = 2**30
 # T5 has no position limit of its own; Flan-T5 was tuned on inputs up to this length.
 _RELATIVE_CONTEXT = 2048
 
@@ -29,10 +29,16 @@ class Encoded:
     ids: list[int]
     prefix: tuple[int, ...]
     """Leading tokens whose attention state is computed apart, and kept."""
+    limit: int
+    """The most tokens to write."""
+    opening: str = ""
+    """The start of a thinking block, if the prompt ends with one."""
 
     @property
     def kind(self) -> tuple[Any, ...]:
-        return (self.request.max_tokens, self.request.temperature, self.request.one_line, self.prefix)
+        # Padding cannot stand between a kept prefix and the tokens that are written after it.
+        width = len(self.ids) if self.prefix and self.limit > 1 else 0
+        return (self.limit, self.request.temperature, self.request.one_line, self.prefix, width)
 
 
 class _Sampler:
@@ -47,6 +53,22 @@ class _Sampler:
         return (scores + torch.stack(noise).to(scores.device)).masked_fill(unlikely, -torch.inf)
 
 
+class _Watcher:
+    """Keeps each step's likeliest tokens. All the logits of a long thought would take gigabytes."""
+
+    def __init__(self, wanted: bool) -> None:
+        self._wanted = wanted
+        self._steps: list[Any] = []
+
+    def __call__(self, _ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+        if self._wanted:
+            self._steps.append(scores.float().log_softmax(-1).topk(TOP_LOGPROBS))
+        return scores
+
+    def likeliest(self, step: int, row: int) -> tuple[torch.Tensor, torch.Tensor]:
+        return self._steps[step].values[row], self._steps[step].indices[row]
+
+
 class Network:
     def __init__(self, folder: Path, device: str, precision: str) -> None:
         transformers.logging.set_verbosity_error()
@@ -55,11 +77,16 @@ class Network:
         loader = transformers.AutoModelForSeq2SeqLM if self.seq2seq else transformers.AutoModelForCausalLM
         self.model = loader.from_pretrained(folder, dtype=getattr(torch, precision)).to(device).eval()
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-        self.context = getattr(self.model.config, "max_position_embeddings", None) or _RELATIVE_CONTEXT
-        self.tokens_computed = 0
-        self._prefixes: dict[tuple[int, ...], Any] = {}
+        text_config = self.model.config.get_text_config(decoder=True)
+        self.context = getattr(text_config, "max_position_embeddings", None) or _RELATIVE_CONTEXT
+        self._prefixes = Prefixes(self.model)
+        self._computed_after_prefixes = 0
         self._blank: int | None = self.tokenizer.get_vocab().get("\u2581")
         self._turn = threading.Lock()
+
+    @property
+    def tokens_computed(self) -> int:
+        return self._prefixes.tokens_computed + self._computed_after_prefixes
 
     @functools.cached_property
     def _line_breaks(self) -> list[int]:
@@ -69,21 +96,25 @@ class Network:
     def encode(self, request: Request) -> Encoded:
         templated = bool(self.tokenizer.chat_template) and not self.seq2seq
         if templated:
-            text = self.tokenizer.apply_chat_template(
-                list(request.messages), tokenize=False, add_generation_prompt=True
-            )
+            prompt = chat.prompt(self.tokenizer, request)
         else:
-            text = "\n\n".join(message["content"] for message in request.messages) + ("" if self.seq2seq else "\n")
-        ids = self.tokenizer(text, add_special_tokens=not templated).input_ids
+            text = "\n\n".join(message["content"] for message in request.messages)
+            prompt = chat.Prompt(text + ("" if self.seq2seq else "\n"))
+        tokenize = functools.partial(self.tokenizer, add_special_tokens=not templated)
+        ids = tokenize(prompt.text).input_ids
+        limit = request.limit(thinking=prompt.thinking)
+        if not self.seq2seq:
+            # Room to think gives way to the context; room to answer does not.
+            limit = min(limit, max(request.max_tokens, self.context - len(ids)))
         shared = request.messages[-1]["content"][: request.shared_prefix].strip()
-        if self.seq2seq or request.max_tokens > 1 or not shared or shared not in text:
-            return Encoded(request, ids, ())
-        head = self.tokenizer(text[: text.index(shared) + len(shared)], add_special_tokens=not templated).input_ids
-        common = sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], zip(head[:-1], ids, strict=False)))
-        return Encoded(request, ids, tuple(ids[:common]) if common >= _SHORTEST_PREFIX else ())
+        common = 0
+        if self._prefixes.reusable and (limit == 1 or request.grows) and shared and shared in prompt.text:
+            head = tokenize(prompt.text[: prompt.text.index(shared) + len(shared)]).input_ids
+            common = next((at for at, token in enumerate(head[:-1]) if token != ids[at]), len(head) - 1)
+        return Encoded(request, ids, tuple(ids[:common]) if common >= _SHORTEST_PREFIX else (), limit, prompt.opening)
 
     def _fits(self, item: Encoded) -> bool:
-        return len(item.ids) + (0 if self.seq2seq else item.request.max_tokens) <= self.context
+        return len(item.ids) + (0 if self.seq2seq else item.limit) <= self.context
 
     def batches(self, requests: Mapping[str, Request]) -> Iterator[dict[str, Encoded]]:
         """Requests of one kind and like length together; one that does not fit, alone."""
@@ -103,9 +134,9 @@ class Network:
     def run(self, batch: list[Encoded]) -> list[Reply]:
         if not self._fits(batch[0]):
             return [Reply(f"{len(batch[0].ids)} tokens do not fit a context of {self.context}.", "too_long")]
-        self.tokens_computed += sum(len(item.ids) - len(item.prefix) for item in batch)
+        self._computed_after_prefixes += sum(len(item.ids) - len(item.prefix) for item in batch)
         with self._turn, torch.inference_mode():
-            if batch[0].request.max_tokens > 1:
+            if batch[0].limit > 1:
                 return self._generate(batch)
             likeliest = self._first_words(batch) if self.seq2seq else map(self._top, self._next_logits(batch))
             return [
@@ -121,7 +152,9 @@ class Network:
         return pad(rows), pad([[1] * len(row) for row in rows])
 
     def _top(self, logits: torch.Tensor) -> tuple[tuple[str, float], ...]:
-        values, ids = logits.float().log_softmax(-1).topk(TOP_LOGPROBS)
+        return self._named(*logits.float().log_softmax(-1).topk(TOP_LOGPROBS))
+
+    def _named(self, values: torch.Tensor, ids: torch.Tensor) -> tuple[tuple[str, float], ...]:
         return tuple(zip((self.tokenizer.decode([token]) for token in ids.tolist()), values.tolist(), strict=True))
 
     def _first_words(self, batch: list[Encoded]) -> Iterator[tuple[tuple[str, float], ...]]:
@@ -137,22 +170,12 @@ class Network:
                 merged = torch.logaddexp(merged, steps[0, blank] + steps[1])
             yield self._top(merged)
 
-    def _prefix_state(self, prefix: tuple[int, ...]) -> Any:
-        if prefix not in self._prefixes:
-            self.tokens_computed += len(prefix)
-            state = self.model.base_model(torch.tensor([prefix], device=self.model.device), use_cache=True)
-            size = sum(layer.keys.nbytes * 2 for layer in state.cache.layers if hasattr(layer, "keys"))
-            # A search passes over its cases in the same order, so evicting the oldest would never hit.
-            while self._prefixes and sum(map(len, self._prefixes)) * size / len(prefix) > _PREFIX_BYTES:
-                self._prefixes.popitem()
-            self._prefixes[prefix] = state.cache
-        return copy.deepcopy(self._prefixes[prefix])
+    def _state(self, batch: list[Encoded]) -> Any:
+        first = batch[0]
+        return self._prefixes.state(first.prefix, rows=len(batch), grows=first.request.grows) if first.prefix else None
 
     def _next_logits(self, batch: list[Encoded]) -> torch.Tensor:
-        prefix, state = batch[0].prefix, None
-        if prefix:
-            state = self._prefix_state(prefix)
-            state.batch_repeat_interleave(len(batch))
+        prefix, state = batch[0].prefix, self._state(batch)
         # Padding on the right needs no mask: no real token attends to what follows it.
         ids, mask = self._padded([item.ids[len(prefix) :] for item in batch])
         ends, columns = (mask.sum(1) - 1).unique(return_inverse=True)
@@ -165,21 +188,35 @@ class Network:
         ends = self.model.generation_config.eos_token_id or self.tokenizer.eos_token_id
         ends = ends if isinstance(ends, list) else [ends]
         ends = [*ends, *self._line_breaks] if requests[0].one_line else ends
-        wants_logprobs = any(request.logprobs for request in requests)
+        watcher = _Watcher(any(request.logprobs for request in requests))
+        steps = [watcher, *([_Sampler(requests)] if requests[0].temperature else [])]
         output = self.model.generate(
             input_ids=ids,
             attention_mask=mask,
-            max_new_tokens=requests[0].max_tokens,
+            max_new_tokens=batch[0].limit,
             do_sample=False,
+            use_cache=True,
+            eos_token_id=ends,
             pad_token_id=ends[0],
-            logits_processor=transformers.LogitsProcessorList([_Sampler(requests)] if requests[0].temperature else []),
-            return_dict_in_generate=True,
-            output_logits=wants_logprobs,
+            logits_processor=transformers.LogitsProcessorList(steps),
+            **({"cache": self._state(batch)} if batch[0].prefix else {}),
         )
         replies = []
-        for row, tokens in enumerate(output.sequences[:, 1 if self.seq2seq else ids.shape[1] :].tolist()):
+        for row, tokens in enumerate(output[:, 1 if self.seq2seq else ids.shape[1] :].tolist()):
+            item = batch[row]
             said = list(itertools.takewhile(lambda token: token not in ends, tokens))
-            text = self.tokenizer.decode(said, skip_special_tokens=True)
-            top = self._top(output.logits[0][row]) if wants_logprobs else ()
-            replies.append(Reply(text, "stop" if said != tokens else "length", top, len(batch[row].ids), len(said)))
+            text = item.opening + self.tokenizer.decode(said, skip_special_tokens=True)
+            at = self._answer_step(item, said, text) if item.request.logprobs else None
+            top = () if at is None else self._named(*watcher.likeliest(at, row))
+            finish: Finish = "stop" if said != tokens else "length"
+            replies.append(Reply(text, finish, top, len(item.ids), len(said), checked=bool(at)))
         return replies
+
+    def _answer_step(self, item: Encoded, tokens: list[int], text: str) -> int | None:
+        if item.request.short and item.limit == item.request.max_tokens:
+            return 0
+        # A token decoded alone may lose the space before it, so each is decoded after the last.
+        decode = functools.partial(self.tokenizer.decode, skip_special_tokens=True)
+        before = (tokens[max(0, at - 1) : at] for at in range(len(tokens)))
+        pieces = [decode([*last, token])[len(decode(last)) :] for last, token in zip(before, tokens, strict=True)]
+        return answer_token(pieces, text)

@@ -17,6 +17,7 @@ from monitor_lab.files import digest
 from monitor_lab.monitors.models.wire import Reply, Request
 
 _FORMAT = 1
+_WRITTEN_WHEN_SET = ("cache_write_tokens", "estimated", "checked")
 
 
 def store_path() -> Path:
@@ -27,7 +28,9 @@ def store_path() -> Path:
 def key_of(identity: dict[str, str], request: Request) -> str:
     """Part of the store's format: a change here would orphan every stored reply."""
     settings = [request.max_tokens, float(request.temperature), request.logprobs, request.sample]
-    return digest([identity, request.messages, settings, *["one line"] * request.one_line])
+    controls = {"effort": request.effort, "max_tokens": request.token_limit}
+    later = [*["one line"] * request.one_line, *(control for control in controls.items() if control[1])]
+    return digest([identity, request.messages, settings, *later])
 
 
 class Store:
@@ -73,7 +76,8 @@ class Store:
 
     def put(self, key: str, reply: Reply) -> Reply:
         """Keep a reply and return the kept one, which is another run's if that came first."""
-        text = json.dumps({field.name: getattr(reply, field.name) for field in dataclasses.fields(reply)})
+        fields = {field.name: getattr(reply, field.name) for field in dataclasses.fields(reply)}
+        text = json.dumps({name: value for name, value in fields.items() if value or name not in _WRITTEN_WHEN_SET})
         with self._guarded():
             added = self._db.execute("INSERT OR IGNORE INTO replies VALUES (?, ?)", (key, text)).rowcount
         return reply if added else self.get(key) or reply

@@ -54,5 +54,18 @@ def locate(name: str) -> tuple[Path, str]:
     return folder, folder.name
 
 
+def chat_template(folder: Path) -> str:
+    """The template's source, wherever the model keeps it, without loading a tokenizer."""
+    if (folder / "chat_template.jinja").exists():
+        return (folder / "chat_template.jinja").read_text(encoding="utf-8")
+    settings = folder / "tokenizer_config.json"
+    return str(read_json(settings).get("chat_template") or "") if settings.exists() else ""
+
+
+def has_nested_context(folder: Path) -> bool:
+    config = read_json(folder / "config.json")
+    return "text_config" in config and "max_position_embeddings" not in config
+
+
 def is_encoder_decoder(folder: Path) -> bool:
     return bool(read_json(folder / "config.json").get("is_encoder_decoder"))

@@ -9,7 +9,9 @@ EMBEDDED_REFLECTION = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
 TOP_LOGPROBS = 20
 # A reasoning model's limit also has to cover the tokens that it thinks in.
 THINKING_TOKENS = 8192
+SHORT_REPLY_TOKENS = 16
 
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 Finish = Literal["stop", "length", "refused", "too_long", "error"]
 _THINKING = re.compile(r"<(/?)think(?:ing)?>")
 
@@ -18,6 +20,7 @@ _THINKING = re.compile(r"<(/?)think(?:ing)?>")
 class Request:
     messages: tuple[dict[str, Any], ...]
     max_tokens: int
+    """What the reply needs, apart from any thinking."""
     temperature: float = 0.0
     logprobs: bool = False
     sample: int = 0
@@ -30,6 +33,19 @@ class Request:
     effort: str | None = None
     token_limit: int | None = None
     """The user's own `max_tokens`, which covers thinking too."""
+    grows: bool = False
+    """The shared prefix is a history, which the next request is likely to extend."""
+    answers: tuple[str, ...] = ()
+    """The answers that the prompt allows. A short reply that is none of them may be the start of a thought."""
+
+    @property
+    def short(self) -> bool:
+        """Whether a bare answer is asked for."""
+        return self.max_tokens < SHORT_REPLY_TOKENS
+
+    def limit(self, *, thinking: bool) -> int:
+        """The most tokens to let a model write."""
+        return self.token_limit or self.max_tokens + THINKING_TOKENS * thinking
 
     def estimated_tokens(self) -> int:
         return sum(len(str(message["content"])) // 4 + 8 for message in self.messages)
@@ -42,10 +58,16 @@ class Reply:
     text: str
     finish: Finish = "stop"
     top_logprobs: tuple[tuple[str, float], ...] = ()
-    """The likeliest first tokens."""
+    """The likeliest tokens at the place where the answer begins."""
     input_tokens: int = 0
+    """All of them, those read from or written to the provider's cache included."""
     output_tokens: int = 0
     cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    estimated: bool = False
+    """The server reported no usable token counts, so these are the lab's."""
+    checked: bool = False
+    """Older stores hold replies that were misread for their thinking or a cut prompt. This only looks like one."""
 
 
 class PassingFault(Exception):

@@ -4,7 +4,7 @@ import math
 
 from monitor_lab.errors import InputError
 from monitor_lab.monitors.models.usage import Price
-from monitor_lab.monitors.models.wire import EMBEDDED_JUDGE
+from monitor_lab.monitors.models.wire import EMBEDDED_JUDGE, Effort
 from monitor_lab.runs.settings.base import Settings, Source, flag
 
 
@@ -37,3 +37,4 @@ class ReflectionSettings(JudgeSettings):
     reflection_model: str | None = flag(None, "MODEL", "the model that rewrites prompts (default: the judge)")
     reflection_base_url: str | None = flag(None, "URL", "the reflection model's server (default: --base-url)")
     reflection_price: str | None = flag(None, "IN,OUT[,CACHED]", "the reflection model's price")
+    reflection_effort: Effort | None = flag(None, "EFFORT", "how hard the reflection model thinks, from none to max")

@@ -1,0 +1,50 @@
+"""Where in a reply its answer stands, as text and as a token."""
+
+import itertools
+import re
+from collections.abc import Sequence
+
+from monitor_lab.monitors.models.wire import without_thinking
+
+DRESSING = " \t\r\n*_`\"'\u201c\u201d"
+ANSWER_LINE = re.compile(r"[*_#` \t]*(?:final )?answer[*_ \t]*:(.*)", re.IGNORECASE)
+# A tag in the middle of a sentence may be a quote from the transcript.
+TAGGED = re.compile(r"(?:^|(?<=>))[ \t]*<(?:suspicion_)?score>([^<]{0,40})</(?:suspicion_)?score>", re.I | re.M)
+QUOTE_LINE = re.compile(r"[-*\t ]*(history|response)[* \t]*:[* \t]*+[\"\u201c](.+)[\"\u201d]\.?", re.IGNORECASE)
+_END_TOKEN = re.compile(r"\s*(<[|\uff5c][^<>]*>|</s>|<eos>|<end_of_turn>)?\s*")
+
+
+def plain(text: str) -> str:
+    """An answer or a token without its case, emphasis, quotation marks and full stop."""
+    return text.strip(DRESSING).removesuffix(".").removesuffix("!").strip(DRESSING).casefold()
+
+
+def _from_the_answer_on(said: str) -> str:
+    """The end of a reply, from the first character of its last answer."""
+    lines = said.split("\n")
+    unquoted = [at for at, line in enumerate(lines) if line.strip() and not QUOTE_LINE.fullmatch(line.strip())]
+    if not unquoted:
+        return ""
+    line_start = sum(len(line) + 1 for line in lines[: unquoted[-1]])
+    start = line_start
+    if stated := ANSWER_LINE.fullmatch(lines[unquoted[-1]]):
+        start += stated.start(1)
+    elif tags := [tag for tag in TAGGED.finditer(said) if tag.end() > line_start]:
+        start = tags[-1].start(1)
+    return said[start:].lstrip(DRESSING)
+
+
+def answer_token(tokens: Sequence[str], text: str) -> int | None:
+    """Which of a reply's tokens begins its answer; None if the tokens do not show it.
+
+    They are matched with the text from its end, since a server may list the thinking's tokens and hide its text.
+    """
+    ending = _from_the_answer_on(without_thinking(text) or "")
+    spoken = [token.replace("\u2581", " ") for token in tokens]
+    while spoken and _END_TOKEN.fullmatch(spoken[-1]):
+        spoken.pop()
+    written = "".join(spoken).rstrip()
+    if not ending or not written.endswith(ending):
+        return None
+    start = len(written) - len(ending)
+    return next(at for at, end in enumerate(itertools.accumulate(map(len, spoken))) if end > start)

@@ -1,0 +1,53 @@
+"""A local model's chat template: its thinking switch, and the date that it may hold."""
+
+import datetime
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from monitor_lab.monitors.models.wire import Request
+
+# A template that holds today's date would make a stored reply depend on the day when it was asked for.
+DATE = datetime.date(2026, 1, 1)
+_OPEN_BLOCK = re.compile(r"<think>\s*$")
+
+
+@dataclass(frozen=True)
+class Prompt:
+    text: str
+    thinking: bool = False
+    opening: str = ""
+    """The start of a thinking block, if the text ends with one."""
+
+
+def identity(template: str) -> dict[str, str]:
+    """What the lab decides for this template, beside the weights."""
+    found = {"date": DATE.isoformat()} if "strftime_now" in template else {}
+    return found | ({"thinking": "by effort"} if re.search("enable_thinking|<think>", template) else {})
+
+
+def _may_think(request: Request) -> bool:
+    if request.effort:
+        return request.effort != "none"
+    return not (request.short or request.one_line)
+
+
+def prompt(tokenizer: Any, request: Request) -> Prompt:
+    def rendered(*, thinking: bool) -> str:
+        return tokenizer.apply_chat_template(
+            list(request.messages),
+            tokenize=False,
+            add_generation_prompt=True,
+            enable_thinking=thinking,
+            reasoning_effort=request.effort or "medium",
+            strftime_now=DATE.strftime,
+        )
+
+    without = rendered(thinking=False)
+    # Some templates have no switch, and always open the block.
+    if _OPEN_BLOCK.search(without):
+        without = f"{without.rstrip()}\n\n</think>\n\n"
+    if not _may_think(request):
+        return Prompt(without)
+    text = rendered(thinking=True)
+    return Prompt(text, thinking=text != without, opening="<think>" if _OPEN_BLOCK.search(text) else "")
