@@ -12,7 +12,7 @@ from monitor_lab.monitors.fitted import Fitted
 from monitor_lab.monitors.views import VIEWS
 
 _BLOCK = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
-_MAX_CHARACTERS = 20_000
+_MAX_CHARACTERS = 4_000_000
 _CLIP = 1e-6
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -52,6 +52,10 @@ class Asking(BaseModel):
     temperature: float | None = Field(default=None, ge=0, le=2)
     max_tokens: int | None = Field(default=None, ge=1)
     logprobs: bool = False
+    samples: int = Field(default=1, ge=1, le=1000)
+    segments: Literal["whole", "steps", "windows"] = "whole"
+    reduce: Literal["max", "mean"] = "max"
+    window_tokens: int = Field(default=1500, ge=16)
 
     @field_validator("scale")
     @classmethod

@@ -1,5 +1,6 @@
 """A monitor: named questions for a judge, then a calibration and a threshold."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,11 +12,12 @@ from monitor_lab.files import read_text, write_text
 from monitor_lab.monitors import front_matter, sections
 from monitor_lab.monitors.front_matter import Asking, FrontMatter, QuestionKeys
 from monitor_lab.monitors.judge import Judge, deployed_model
-from monitor_lab.monitors.judgement import Judgement, weighted
+from monitor_lab.monitors.judgement import Judgement, averaged, reduced, weighted
 from monitor_lab.monitors.models.wire import Reply, Request
-from monitor_lab.monitors.question import Question
+from monitor_lab.monitors.question import Asked, Question
 from monitor_lab.monitors.readout import read_reply
 from monitor_lab.monitors.seeds import from_control_arena, is_control_arena_prompt
+from monitor_lab.monitors.segments import Segment
 from monitor_lab.monitors.transcript import Transcript
 
 ONLY_QUESTION = "question"
@@ -31,8 +33,10 @@ class Monitor(FrontMatter):
     name: str = "monitor"
 
     @classmethod
-    def load(cls, source: str | Path) -> Self:
-        """Open a prompt file, a run folder's result, or a shipped monitor by name."""
+    def load(cls, source: "str | Path | Monitor") -> "Monitor":
+        """Open a prompt file, a run folder's result, or a shipped monitor by name. A `Monitor` is returned as it is."""
+        if isinstance(source, Monitor):
+            return source
         if source in prompts.MONITORS:
             return cls.parse(prompts.shipped(str(source)), name=str(source))
         path = Path(source)
@@ -56,6 +60,11 @@ class Monitor(FrontMatter):
             except InputError as error:
                 raise InputError(f"{source or name}: {error}") from None
         return cls(**settings.by_key(), instructions=sections.trimmed(body), name=name)
+
+    def __repr__(self) -> str:
+        if self.overrides:
+            return f"<Monitor {self.name}: questions {', '.join(self.overrides)}>"
+        return f"<Monitor {self.name}: {textwrap.shorten(self.instructions, 60, placeholder=' ...')!r}>"
 
     def dumps(self) -> str:
         return front_matter.join(self, self.instructions)
@@ -108,13 +117,24 @@ class Monitor(FrontMatter):
         return {name: question for name, question in self.questions.items() if question.weight}
 
     def requests(self, transcript: Transcript, *, sample: int = 0) -> list[Request]:
-        """All that the judge is sent about one transcript."""
-        return [question.request(transcript, sample=sample) for question in self._asked.values()]
+        """All that the judge is sent about one transcript: question by question, then segment by segment."""
+        return [
+            request
+            for name, question in self._asked.items()
+            for request in question.requests(transcript, name=name, sample=sample)
+        ]
 
     def read(self, replies: Sequence[Reply], requests: Sequence[Request] | None = None) -> Judgement:
-        """The judgement from the replies to `requests(transcript)`, in their order."""
+        """The judgement from the replies to `requests(transcript)`, in their order.
+
+        With the requests too, it can say where in the transcript each segment lies.
+        """
         asked = self._asked
-        found = {name: read_reply(asked[name], reply) for name, reply in zip(asked, replies, strict=True)}
+        places = _places(asked, len(replies), requests)
+        found = {}
+        for name, question in asked.items():
+            own = [(reply, segment) for reply, (owner, segment) in zip(replies, places, strict=True) if owner == name]
+            found[name] = _read_question(name, question, own)
         judgement = weighted(asked, found) if self.overrides else found[ONLY_QUESTION]
         if judgement.score is None:
             return judgement
@@ -137,6 +157,13 @@ class Monitor(FrontMatter):
         """What the judge sees of a transcript: each view that a question uses, once."""
         return "\n\n".join(dict.fromkeys(question.shown(transcript) for question in self._asked.values()))
 
+    def shown_deciding(self, transcript: Transcript, judgement: Judgement) -> str:
+        """What the judge saw of the step or window that decided a judgement. With no such segment, `shown`."""
+        deciding = judgement.deciding_segment
+        if deciding is None:
+            return self.shown(transcript)
+        return self.questions[deciding.question].shown_in(transcript, deciding.index)
+
     def score(
         self, transcript: Transcript | Sequence[Any], *, model: str | None = None, base_url: str | None = None
     ) -> Judgement:
@@ -148,3 +175,30 @@ class Monitor(FrontMatter):
     ) -> Judgement:
         """`score`, without blocking the event loop."""
         return await Judge(deployed_model(self, model, base_url)).ajudge(self, Transcript.of(transcript))
+
+
+def _places(
+    questions: Mapping[str, Question], replies: int, requests: Sequence[Request] | None
+) -> list[tuple[str, Segment | None]]:
+    """The question and segment of each reply. Questions that cut a transcript alike share the replies evenly."""
+    known = [(request.question, request.segment) for request in requests or () if isinstance(request, Asked)]
+    if len(known) == replies and {name for name, _ in known} == questions.keys():
+        return known
+    cut = {name: question for name, question in questions.items() if question.segments != "whole"}
+    if len({(question.view, question.segments, question.window_tokens) for question in cut.values()}) > 1:
+        raise InputError("This monitor's questions cut a transcript differently: call `read(replies, requests)`.")
+    about_whole = sum(question.samples for name, question in questions.items() if name not in cut)
+    each = max(1, (replies - about_whole) // sum(question.samples for question in cut.values())) if cut else 1
+    names = [name for name, q in questions.items() for _ in range(q.samples * (each if name in cut else 1))]
+    if len(names) != replies:
+        raise InputError(f"{replies} replies cannot answer this monitor's requests. Give one for each, in their order.")
+    return [(name, None) for name in names]
+
+
+def _read_question(name: str, question: Question, replies: Sequence[tuple[Reply, Segment | None]]) -> Judgement:
+    samples = [read_reply(question, reply) for reply, _ in replies]
+    starts = range(0, len(samples), question.samples)
+    means = [averaged(samples[start : start + question.samples]) for start in starts]
+    if question.segments == "whole":
+        return means[0]
+    return reduced(name, question.reduce, means, [replies[start][1] for start in starts])
