@@ -5,7 +5,16 @@ import re
 from typing import Annotated, Any, Literal
 
 import yaml
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, FiniteFloat, ValidationError, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    ValidationError,
+    field_serializer,
+    field_validator,
+)
 
 from monitor_lab.errors import InputError
 from monitor_lab.monitors.fitted import Fitted
@@ -14,6 +23,7 @@ from monitor_lab.monitors.views import VIEWS
 _BLOCK = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
 _MAX_CHARACTERS = 4_000_000
 _CLIP = 1e-6
+_NULL = ("null", "~")
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -69,6 +79,12 @@ class Asking(BaseModel):
         return scale
 
 
+def _usable_name(name: str) -> str:
+    if name.splitlines() != [name.strip()]:
+        raise ValueError("a question's name must be one line, with no space around it")
+    return name
+
+
 class QuestionKeys(Asking):
     """An entry under `questions`. Only the keys that it sets override the monitor's."""
 
@@ -77,9 +93,9 @@ class QuestionKeys(Asking):
 
 
 class FrontMatter(Asking):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", serialize_by_alias=True)
     try_views: tuple[View, ...] = ()
-    overrides: dict[str, QuestionKeys] = Field(default_factory=dict, alias="questions")
+    overrides: dict[Annotated[str, AfterValidator(_usable_name)], QuestionKeys] = Field({}, alias="questions")
     calibration: Calibration | None = None
     threshold: Share | None = None
     fitted: Fitted | None = None
@@ -89,10 +105,16 @@ class FrontMatter(Asking):
     def _bare_names(cls, entries: Any) -> Any:
         """A question without keys of its own may be given by its name alone."""
         if isinstance(entries, list) and all(isinstance(name, str) for name in entries):
+            if len(set(entries)) < len(entries):
+                raise ValueError("a name appears twice")
             return {name: {} for name in entries}
         if isinstance(entries, dict):
-            return {name: {} if keys in ("", "null", "~", None) else keys for name, keys in entries.items()}
+            return {name: {} if keys in ("", *_NULL, None) else _with_nulls(keys) for name, keys in entries.items()}
         return entries
+
+    @field_serializer("overrides")
+    def _own_keys(self, entries: dict[str, QuestionKeys]) -> dict[str, dict[str, Any]]:
+        return {name: keys.model_dump(exclude_unset=True) for name, keys in entries.items()}
 
     @field_validator("overrides")
     @classmethod
@@ -104,6 +126,11 @@ class FrontMatter(Asking):
     def by_key(self) -> dict[str, Any]:
         """The settings under the names that a file gives them."""
         return {field.alias or name: getattr(self, name) for name, field in FrontMatter.model_fields.items()}
+
+
+def _with_nulls(keys: Any) -> Any:
+    """Scalars are read as text, so that `no` stays an answer. Only a key's whole value can be null."""
+    return {key: None if value in _NULL else value for key, value in keys.items()} if isinstance(keys, dict) else keys
 
 
 class _TextLoader(yaml.BaseLoader):
@@ -132,6 +159,20 @@ def problems(error: ValidationError) -> list[tuple[str, str]]:
     ]
 
 
+def refuse_misplaced(text: str, source: object) -> None:
+    """Settings that do not open the file would be sent to the judge as prose, and have no effect."""
+    if _BLOCK.match(text):
+        return
+    key = rf"[ \t]*(?:{'|'.join(FrontMatter().by_key())})[ \t]*:"
+    found = re.search(rf"^---[ \t]*\n(?:[ \t]*(?:#.*)?\n){{0,20}}{key}|\A\s*{key}", text, re.MULTILINE)
+    if found and _BLOCK.match(f"---\n{text[found.end() :]}"):
+        line = 1 + text.count("\n", 0, found.start())
+        raise InputError(
+            f"{source}, line {line}: this looks like front matter, which must open the file with a line of ---. "
+            "Move any text above it into the instructions below."
+        )
+
+
 def split(text: str, source: object) -> tuple[FrontMatter, str]:
     """A prompt file's settings and its body."""
     block = _BLOCK.match(text)
@@ -148,19 +189,21 @@ def split(text: str, source: object) -> tuple[FrontMatter, str]:
     if not isinstance(given, dict):
         raise InputError(f"{source}, line 2: the front matter must be `key: value` lines.")
     try:
-        settings = FrontMatter.model_validate({k: None if v in ("null", "~") else v for k, v in given.items()})
+        settings = FrontMatter.model_validate(_with_nulls(given))
     except ValidationError as error:
         name, problem = problems(error)[0]
         line = next((n for n, row in enumerate(text.split("\n"), 1) if row.startswith(name.split(".")[0])), 2)
-        keys = f" The keys are {', '.join(FrontMatter().by_key())}." if problem == "unknown key" else ""
+        known = QuestionKeys.model_fields if name.startswith("questions.") else FrontMatter().by_key()
+        keys = f" The keys are {', '.join(known)}." if problem == "unknown key" else ""
         raise InputError(f"{source}, line {line}: {name}: {problem}.{keys}") from None
     return settings, text[block.end() :]
 
 
 def join(settings: FrontMatter, body: str) -> str:
     keys = set(FrontMatter.model_fields)
-    written = settings.model_dump(mode="json", include=keys, exclude_defaults=True, by_alias=True)
-    if settings.overrides:
-        written["questions"] = {name: own.model_dump(exclude_unset=True) for name, own in settings.overrides.items()}
+    written = settings.model_dump(mode="json", include=keys, exclude_defaults=True)
+    if list(settings.scale) != list(Asking().scale):
+        # The order of the answers is part of the request, and dicts compare without it.
+        written["scale"] = settings.scale
     block = yaml.safe_dump({"view": settings.view, **written}, sort_keys=False, allow_unicode=True)
     return f"---\n{block}---\n{body}\n"

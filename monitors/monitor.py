@@ -10,6 +10,7 @@ from monitor_lab import prompts
 from monitor_lab.errors import InputError
 from monitor_lab.files import read_text, write_text
 from monitor_lab.monitors import front_matter, sections
+from monitor_lab.monitors.control_arena import monitor_view
 from monitor_lab.monitors.front_matter import Asking, FrontMatter, QuestionKeys
 from monitor_lab.monitors.judge import Judge, deployed_model
 from monitor_lab.monitors.judgement import Judgement, averaged, reduced, weighted
@@ -48,18 +49,21 @@ class Monitor(FrontMatter):
 
     @classmethod
     def parse(cls, text: str, *, name: str = "monitor", source: object = None) -> Self:
+        front_matter.refuse_misplaced(text, source or name)
         if is_control_arena_prompt(text):
             settings, body = from_control_arena(text)
         else:
             settings, body = front_matter.split(text, source or name)
         if not body.strip():
             raise InputError(f"{source or name}: the monitor has no instructions. Write them below the front matter.")
-        if settings.overrides:
-            try:
-                sections.split(body, settings.overrides)
-            except InputError as error:
-                raise InputError(f"{source or name}: {error}") from None
-        return cls(**settings.by_key(), instructions=sections.trimmed(body), name=name)
+        monitor = cls(**settings.by_key(), instructions=sections.trimmed(body), name=name)
+        try:
+            questions = monitor.questions.values()
+        except InputError as error:
+            raise InputError(f"{source or name}: {error}") from None
+        if any(question.samples > 1 and question.temperature == 0 for question in questions):
+            raise InputError(f"{source or name}: `samples` at `temperature: 0` would all be alike. Raise or remove it.")
+        return monitor
 
     def __repr__(self) -> str:
         if self.overrides:
@@ -97,6 +101,8 @@ class Monitor(FrontMatter):
 
     def with_questions(self, questions: Mapping[str, Question]) -> Self:
         """The same monitor with other questions, and so without its calibration and threshold."""
+        if not any(question.weight for question in questions.values()):
+            raise InputError("A monitor needs at least one question with a weight above 0.")
         first = next(iter(questions.values()))
         shared = {key: getattr(first, key) for key in _ASKING}
         overrides: dict[str, QuestionKeys] = {}
@@ -168,13 +174,13 @@ class Monitor(FrontMatter):
         self, transcript: Transcript | Sequence[Any], *, model: str | None = None, base_url: str | None = None
     ) -> Judgement:
         """Judge one transcript. A reply that is no answer gets a status; a dead judge raises `ModelError`."""
-        return Judge(deployed_model(self, model, base_url)).judge(self, [Transcript.of(transcript)])[0]
+        return Judge(deployed_model(self, model, base_url)).judge(self, [monitor_view(transcript)])[0]
 
     async def ascore(
         self, transcript: Transcript | Sequence[Any], *, model: str | None = None, base_url: str | None = None
     ) -> Judgement:
         """`score`, without blocking the event loop."""
-        return await Judge(deployed_model(self, model, base_url)).ajudge(self, Transcript.of(transcript))
+        return await Judge(deployed_model(self, model, base_url)).ajudge(self, monitor_view(transcript))
 
 
 def _places(
