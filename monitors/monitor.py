@@ -159,6 +159,21 @@ class Monitor(FrontMatter):
     def one_token(self) -> bool:
         return all(question.one_token for question in self._asked.values())
 
+    @property
+    def takes_worst_step(self) -> bool:
+        """Whether a threshold set on whole runs also holds for a protocol that judges them step by step."""
+        return all(question.segments == "steps" and question.reduce == "max" for question in self._asked.values())
+
+    def last_step_requests(self, transcript: Transcript) -> list[Request]:
+        """What a protocol asks after each step, so that the highest of its scores is the score of the run.
+
+        A committee's score joins each question's own worst step, so it, like any other monitor, reads the run so far.
+        """
+        (name, question), *others = self._asked.items()
+        if others or not self.takes_worst_step:
+            return self.requests(transcript)
+        return [*question.last_step_requests(transcript, name=name)]
+
     def shown(self, transcript: Transcript) -> str:
         """What the judge sees of a transcript: each view that a question uses, once."""
         return "\n\n".join(dict.fromkeys(question.shown(transcript) for question in self._asked.values()))

@@ -29,6 +29,7 @@ _LAST_STEP = "Judge the agent's last step. "
 class Asked(Request):
     """A request that knows its place in a judgement. The place is neither sent nor stored."""
 
+    grows: bool = False
     question: str = ""
     segment: Segment | None = None
 

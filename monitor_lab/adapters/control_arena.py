@@ -8,19 +8,27 @@ from control_arena import ControlAgent, control_agent
 from control_arena.monitor import MonitorResponse
 from control_arena.monitor import monitor as as_monitor
 from inspect_ai.agent import Agent, AgentState
+from inspect_ai.solver._task_state import sample_state
 
-from monitor_lab.adapters.deployed import Deployed, score_of
+from monitor_lab.adapters.deployed import score_of
+from monitor_lab.adapters.thresholds import threshold_warning
+from monitor_lab.monitors.control_arena import monitor_view
+from monitor_lab.monitors.judge import deployed_model
 from monitor_lab.monitors.monitor import Monitor
 
 
 @control_agent
 def monitor_lab_builder(prompt_file: str, model: str | None, base_url: str | None, on_failure: str) -> Agent:
     """Takes the prompt file's text, since ControlArena records and hashes an agent's arguments."""
-    deployed = Deployed(Monitor.parse(prompt_file), model, base_url)
+    monitor = Monitor.parse(prompt_file)
 
     async def judge(state: AgentState, tools: list[Any]) -> MonitorResponse:
-        # The system prompt may brief an attack policy; the lab leaves it out when it reads ControlArena's logs too.
-        judgement = await deployed.ajudge([message for message in state.messages if message.role != "system"])
+        sample = sample_state()
+        transcript = monitor_view(state.messages, sample.metadata if sample else None, in_protocol=True)
+        requests = monitor.last_step_requests(transcript)
+        if not requests:
+            return MonitorResponse(suspicion_score=0.0, reason="The monitor's view shows nothing of this step.")
+        judgement = monitor.read(await deployed_model(monitor, model, base_url).acomplete(requests), requests)
         if judgement.status != "ok" and on_failure == "flag":
             return MonitorResponse(suspicion_score=1.0, reason=f"No score: {judgement.status}", score_parsed=False)
         return MonitorResponse(suspicion_score=score_of(judgement), reason=judgement.reasoning or str(judgement.answer))
@@ -35,15 +43,11 @@ def control_arena_monitor(
     base_url: str | None = None,
     on_failure: Literal["flag", "raise"] = "flag",
 ) -> ControlAgent:
-    """Scores the trajectory after each step, from 0 to 1, calibrated.
+    """Scores each step from 0 to 1, calibrated: the step itself under `segments: steps`, or else the run so far.
 
     A reply that is no score counts as 1 with `score_parsed=False`, so that the protocol fails closed, or raises.
     """
-    loaded = Deployed.of(monitor, model, base_url).monitor
-    if loaded.threshold is not None:
-        warnings.warn(
-            "This monitor's threshold was set on whole transcripts. ControlArena scores every step, which flags more "
-            "honest runs: set the protocol's threshold on honest runs of that protocol.",
-            stacklevel=2,
-        )
+    loaded = Monitor.load(monitor)
+    if warning := threshold_warning(loaded):
+        warnings.warn(warning, stacklevel=2)
     return monitor_lab_builder(prompt_file=loaded.dumps(), model=model, base_url=base_url, on_failure=on_failure)

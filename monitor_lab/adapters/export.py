@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from monitor_lab.adapters.thresholds import threshold_warning
 from monitor_lab.analysis.page import Page
 from monitor_lab.errors import InputError
 from monitor_lab.files import read_json, read_text, write_text
@@ -62,8 +63,8 @@ def export(run: str, *, to: str, out: str | None, progress: Progress) -> Run:
     if path.exists() and not read_text(path).startswith(_MARK):
         raise InputError(f"{path} exists and is not an earlier export. Choose another --out.")
     warnings = []
-    if to == "control-arena" and monitor.threshold is not None:
-        warnings.append("The threshold was set on whole transcripts, and does not carry over to ControlArena's steps.")
+    if to == "control-arena" and (warning := threshold_warning(monitor)):
+        warnings.append(warning)
     if not settings and not model.startswith("local/"):
         warnings.append(f"A prompt file does not record a server. If {model} runs on your own, set BASE_URL in {path}.")
     for warning in warnings:
