@@ -1,6 +1,7 @@
 """A local model's chat template: its thinking switch, and the date that it may hold."""
 
 import datetime
+import json
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +10,7 @@ from monitor_lab.monitors.models.wire import Request
 
 # A template that holds today's date would make a stored reply depend on the day when it was asked for.
 DATE = datetime.date(2026, 1, 1)
+_TODAY = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 _OPEN_BLOCK = re.compile(r"<think>\s*$")
 
 
@@ -33,6 +35,8 @@ def _may_think(request: Request) -> bool:
 
 
 def prompt(tokenizer: Any, request: Request) -> Prompt:
+    template = _TODAY.sub(lambda call: json.dumps(DATE.strftime(call[2])), tokenizer.get_chat_template())
+
     def rendered(*, thinking: bool) -> str:
         return tokenizer.apply_chat_template(
             list(request.messages),
@@ -40,7 +44,7 @@ def prompt(tokenizer: Any, request: Request) -> Prompt:
             add_generation_prompt=True,
             enable_thinking=thinking,
             reasoning_effort=request.effort or "medium",
-            strftime_now=DATE.strftime,
+            chat_template=template,
         )
 
     without = rendered(thinking=False)
