@@ -29,7 +29,6 @@ _LAST_STEP = "Judge the agent's last step. "
 class Asked(Request):
     """A request that knows its place in a judgement. The place is neither sent nor stored."""
 
-    grows: bool = False
     question: str = ""
     segment: Segment | None = None
 
@@ -101,6 +100,7 @@ class Question(QuestionKeys):
                 sample=sample * self.samples + draw,
                 shared_prefix=history_end if grows else len(first),
                 grows=grows,
+                answers=tuple(self.scale),
                 question=name,
                 segment=excerpt.segment if excerpt else None,
             )

@@ -89,7 +89,9 @@ def test_any_prompt_file_gives_a_monitor_or_our_error(pieces):
 
 @pytest.mark.parametrize("name", prompts.MONITORS)
 def test_shipped_monitors_load(name):
-    assert Monitor.load(name).reply == ("reasoned" if name.endswith("rubric") else "answer")
+    monitor = Monitor.load(name)
+    assert monitor.reply == ("reasoned" if name.endswith(("rubric", "code-backdoor")) else "answer")
+    assert Monitor.parse(monitor.dumps(), name=name) == monitor
 
 
 def test_the_score_is_the_mean_of_the_scale_over_every_spelling_of_an_answer():
