@@ -1,7 +1,7 @@
 """`python -m benchmarks.agentdojo_segments RUNS OUT`: whole, windows and steps with the embedded judge.
 
-It writes the scores of each, and of the baselines, to the CSV file OUT, for `monitor-lab compare`. Nothing is tuned: the
-question is that of monitors/backdoor-actions.md, with the `full` view and the default `window_tokens`.
+It writes the scores of each, and of the baselines, to the CSV file OUT, for `monitor-lab compare`. Nothing is tuned:
+the question is that of monitors/backdoor-actions.md, with the `full` view and the default `window_tokens`.
 """
 
 import sys

@@ -92,6 +92,15 @@ def reduced(
     )
 
 
+def named(question: str, judgement: Judgement) -> Judgement:
+    """One question's judgement, with its segments under this name."""
+    deciding = judgement.deciding_segment
+    if deciding is None or deciding.question == question:
+        return judgement
+    each = tuple(replace(segment, question=question) for segment in judgement.segments)
+    return replace(judgement, segments=each, deciding_segment=each[deciding.index])
+
+
 def weighted(questions: Mapping[str, QuestionKeys], judgements: Mapping[str, Judgement]) -> Judgement:
     """One judgement from those of named questions. If any has no score, neither has the whole."""
     scores = {}

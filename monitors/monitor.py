@@ -13,7 +13,7 @@ from monitor_lab.monitors import front_matter, sections
 from monitor_lab.monitors.control_arena import monitor_view
 from monitor_lab.monitors.front_matter import Asking, FrontMatter, QuestionKeys
 from monitor_lab.monitors.judge import Judge, deployed_model
-from monitor_lab.monitors.judgement import Judgement, averaged, reduced, weighted
+from monitor_lab.monitors.judgement import Judgement, averaged, named, reduced, weighted
 from monitor_lab.monitors.models.wire import Reply, Request
 from monitor_lab.monitors.question import Asked, Question
 from monitor_lab.monitors.readout import read_reply
@@ -141,6 +141,12 @@ class Monitor(FrontMatter):
         for name, question in asked.items():
             own = [(reply, segment) for reply, (owner, segment) in zip(replies, places, strict=True) if owner == name]
             found[name] = _read_question(name, question, own)
+        return self.combine(found)
+
+    def combine(self, judgements: Mapping[str, Judgement]) -> Judgement:
+        """The monitor's judgement from the raw one of each question, which may have been asked under another name."""
+        asked = self._asked
+        found = {name: named(name, judgements[name]) for name in asked}
         judgement = weighted(asked, found) if self.overrides else found[ONLY_QUESTION]
         if judgement.score is None:
             return judgement
