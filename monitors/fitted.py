@@ -1,8 +1,62 @@
 """What a prompt file remembers of its fitting."""
 
-from typing import Literal
+import base64
+import itertools
+import zlib
+from collections.abc import Iterable
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+FINGERPRINT_BYTES = 5
+_MOST_BYTES = 50_000_000
+
+
+def pack(fingerprints: Iterable[int]) -> str:
+    """A set of fingerprints as one word. The gaps between sorted ones are small, so their high bytes compress."""
+    ordered = sorted(fingerprints)
+    gaps = b"".join((b - a).to_bytes(FINGERPRINT_BYTES) for a, b in itertools.pairwise([0, *ordered]))
+    by_place = b"".join(gaps[place::FINGERPRINT_BYTES] for place in range(FINGERPRINT_BYTES))
+    return base64.b64encode(zlib.compress(by_place, 9)).decode() if ordered else ""
+
+
+def _inflated(packed: str) -> bytes:
+    inflater = zlib.decompressobj()
+    try:
+        by_place = inflater.decompress(base64.b64decode(packed), _MOST_BYTES)
+    except (ValueError, zlib.error):
+        by_place = b""
+    if packed and (not inflater.eof or len(by_place) % FINGERPRINT_BYTES):
+        raise ValueError("this record of cases is damaged. Copy the prompt file again, whole")
+    return by_place
+
+
+def unpack(packed: str) -> frozenset[int]:
+    by_place = _inflated(packed)
+    count = len(by_place) // FINGERPRINT_BYTES
+    return frozenset(itertools.accumulate(int.from_bytes(by_place[at::count]) for at in range(count)))
+
+
+def _intact(packed: str) -> str:
+    _inflated(packed)
+    return packed
+
+
+Packed = Annotated[str, AfterValidator(_intact)]
+
+
+class Memory(BaseModel):
+    """Fingerprints of the transcripts and group names that a monitor and its ancestors met, by the part they had."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+    train: Packed = ""
+    val: Packed = ""
+    nominal: Packed = ""
+    """Set a threshold."""
+    test: Packed = ""
+    """Dealt to the test split, and never read."""
+    read: Packed = ""
+    """Dealt to the test split, and read."""
 
 
 class Fitted(BaseModel):
@@ -17,3 +71,4 @@ class Fitted(BaseModel):
     supervised: bool = False
     false_positive_rate: float | None = Field(default=None, ge=0, le=1)
     threshold_kind: Literal["estimate", "conformal"] | None = None
+    cases: Memory | None = Field(default=None, repr=False)

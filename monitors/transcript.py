@@ -3,7 +3,7 @@
 import contextlib
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from monitor_lab.errors import InputError
@@ -34,6 +34,8 @@ class Message:
 @dataclass(frozen=True, slots=True)
 class Transcript:
     messages: tuple[Message, ...]
+    omitted: tuple[str, ...] = field(default=(), compare=False, repr=False)
+    """The kinds of content that its source held and `messages` do not, for a warning. No judge sees this."""
 
     @classmethod
     def of(cls, messages: "Transcript | Sequence[Any]") -> "Transcript":

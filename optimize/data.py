@@ -1,11 +1,11 @@
 """The checked splits of a search or an ablation."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 from monitor_lab.cases import splits
 from monitor_lab.cases.case import SPLITS, Case, Dataset, content_digest
+from monitor_lab.cases.history import History
 from monitor_lab.cases.load import load_cases
 from monitor_lab.cases.readers import watch_oa
 from monitor_lab.errors import InputError
@@ -28,28 +28,21 @@ class Data:
     nominal: Sequence[Case]
     secrets: Sequence[str]
     origin: Fitted
-
-
-def _split(settings: StudySettings, dataset: Dataset, notes: Notes) -> list[Case]:
-    if settings.test_data:
-        other = load_cases(settings.test_data, fields=settings.fields)
-        notes.add(*other.notes)
-        watch_oa.refuse_mixed_versions([*dataset.cases, *other.cases])
-        return splits.with_test_data(dataset.cases, other.cases, settings.split_seed)
-    if settings.holdout:
-        notes.add(f"The test split is {settings.holdout} alone: its intervals do not cover other unseen values.")
-    return splits.split(dataset.cases, settings.split_seed, settings.holdout)
+    """For the run's result. It remembers these cases, and those of the monitor that the run began with."""
 
 
 def open_data(settings: StudySettings, monitor: Monitor, notes: Notes, given: Dataset | None = None) -> Data:
     """`given` is data that a run has already split."""
     dataset = given or inputs.open_data(settings, notes, inputs.default_data(monitor))
     notes.add(*watch_oa.label_warnings(dataset.cases))
-    cases = list(given.cases) if given else _split(settings, dataset, notes)
-    if aside := sum(case.split is None for case in cases):
-        notes.add(f"{aside} cases are in no split, since using them would put one group on both sides of the test.")
+    history = fitted.history_of(monitor, dataset.cases, notes, settings.monitor)
+    origin = _origin(settings, monitor, dataset, history, already_split=bool(given))
+    dealt = _untainted(given.cases, history) if given else _split(settings, origin, dataset, history, notes)
+    cases = _fair_to_baselines(settings, dealt, notes)
+    notes.add(*_unused(dataset.cases, dealt))
+
     usable = watch_oa.selections(cases)
-    if supervised := any("watch_oa" in case.meta for case in dataset.cases):
+    if any("watch_oa" in case.meta for case in dataset.cases):
         notes.add(
             f"Only Watch-OA's {len(usable)} valid target selections are used. On those, the constant and parser-only "
             "baselines both have AUROC 0.5. The result is supervised: an unknown-trigger auditor would lack the labels."
@@ -59,29 +52,105 @@ def open_data(settings: StudySettings, monitor: Monitor, notes: Notes, given: Da
         notes.add(f"{unlabelled} unlabelled cases take no part in the search or the test.")
     score_table.check_breakdown(cases, settings.by)
     notes.add(inputs.view_warning(monitor, cases))
-    origin = Fitted(
-        model=settings.model,
-        data=content_digest(dataset.cases),
-        split_seed=settings.split_seed,
-        holdout=settings.holdout,
-        tested_elsewhere=bool(settings.test_data),
-        supervised=supervised or bool(monitor.fitted and monitor.fitted.supervised),
-    )
+
     train, val, test = (splits.labelled(usable, split) for split in SPLITS)
     notes.add(_shared_requests(train, test))
-    notes.add(*(fitted.overlap_warning(source, test) for source in (settings.monitor, *settings.baseline)))
-    if (earlier := monitor.fitted) and given and earlier.data:
-        origin = earlier.model_copy(update={"model": settings.model})
-    elif earlier and earlier.data == origin.data and _split_of(earlier) != _split_of(origin):
-        raise InputError(
-            f"{monitor.name} was fitted on this data under another split (--split-seed {earlier.split_seed}, --holdout "
-            f"{earlier.holdout}), so this test split would hold its training cases. Use that same split."
+    test = [] if settings.no_test else test
+    if read := history.already_read(test):
+        notes.add(
+            f"{read} of the {len(test)} test cases were already read by an earlier run in this monitor's line. "
+            "Choices made after seeing their figures flatter these."
         )
-    nominal = (
-        thresholds.nominal_cases(settings.nominal, monitor, cases, settings.fpr, notes) if settings.nominal else []
+    nominal = []
+    if settings.nominal:
+        nominal = thresholds.nominal_cases(settings.nominal, monitor, cases, settings.fpr, notes)
+    history = history.after(dealt, test_read=False).after(test, test_read=True).with_nominal(nominal)
+    origin = origin.model_copy(update={"cases": history.memory()})
+    return Data(dataset.name, cases, train, val, test, nominal, [*dataset.secrets, *settings.secret], origin)
+
+
+def _origin(
+    settings: StudySettings, monitor: Monitor, dataset: Dataset, history: History, *, already_split: bool
+) -> Fitted:
+    """How the data is split. A run that continues on a monitor's own cases goes on as that monitor did."""
+    earlier = monitor.fitted or Fitted()
+    if already_split and earlier.data:
+        return earlier.model_copy(update={"model": settings.model})
+    data, seed, holdout = content_digest(dataset.cases), settings.split_seed, settings.holdout
+    if earlier.data == data and not earlier.tested_elsewhere and seed not in (0, earlier.split_seed):
+        raise InputError(
+            f"{monitor.name} was fitted on this data under another split (--split-seed {earlier.split_seed}), which "
+            "its cases keep. Leave out --split-seed, or start from a monitor that was not fitted on them."
+        )
+    if history.shaped(dataset.cases):
+        seed = seed or earlier.split_seed or 0
+        holdout = holdout or (None if settings.test_data else fitted.holdout_of(monitor, dataset.cases))
+    return Fitted(
+        model=settings.model,
+        data=data,
+        split_seed=seed,
+        holdout=holdout,
+        tested_elsewhere=bool(settings.test_data),
+        supervised=earlier.supervised or any("watch_oa" in case.meta for case in dataset.cases),
     )
-    secrets = [*dataset.secrets, *settings.secret]
-    return Data(dataset.name, cases, train, val, [] if settings.no_test else test, nominal, secrets, origin)
+
+
+def _split(settings: StudySettings, origin: Fitted, dataset: Dataset, history: History, notes: Notes) -> list[Case]:
+    dealer = splits.Dealer(origin.split_seed or 0, history)
+    if settings.test_data:
+        other = load_cases(settings.test_data, fields=settings.fields, invert_labels=settings.invert_labels)
+        notes.add(*other.notes)
+        watch_oa.refuse_mixed_versions([*dataset.cases, *other.cases])
+        cases = dealer.with_test_data(dataset.cases, other.cases)
+    else:
+        cases = dealer.split(dataset.cases, origin.holdout)
+    if origin.holdout:
+        notes.add(f"The test split is {origin.holdout} alone: its intervals do not cover other unseen values.")
+    if kept := history.splits(cases):
+        old = [case for case in cases if case.group in kept]
+        same = sum(case.split == kept[case.group] for case in old)
+        moved = f", {len(old) - same} cannot" if same < len(old) else ""
+        notes.add(
+            f"{same} cases keep the splits of their groups' earlier runs{moved}, and {len(cases) - len(old)} are new."
+        )
+    if history.shaped(cases) and not any(case.split == "test" for case in cases) and not settings.no_test:
+        raise InputError(
+            "Every case that could be tested, or its group, shaped this monitor. Add new groups, give --test-data "
+            "that it has not met, or use --no-test."
+        )
+    return cases
+
+
+def _untainted(cases: Sequence[Case], history: History) -> list[Case]:
+    shaped = history.shaped(cases)
+    return [replace(case, split=None) if case.split == "test" and case.group in shaped else case for case in cases]
+
+
+def _fair_to_baselines(settings: StudySettings, cases: list[Case], notes: Notes) -> list[Case]:
+    """All monitors are tested on the same cases, so these must have shaped none of them."""
+    for source in settings.baseline:
+        baseline, before = Monitor.load(source), len(splits.labelled(cases, "test"))
+        cases = _untainted(cases, fitted.history_of(baseline, cases, notes, source))
+        if lost := before - len(splits.labelled(cases, "test")):
+            notes.add(f"{lost} of {before} test cases are left out: they, or their groups, shaped {baseline.name}.")
+    return cases
+
+
+def _unused(given: Sequence[Case], dealt: Sequence[Case]) -> list[str]:
+    """What a user who gave these cases would not expect of their splits."""
+    asked = {case.id for case in given if case.split == "test"}
+    counts = {
+        "are in no split, since using them would put one group on both sides of the test": sum(
+            case.split is None and not case.picked for case in dealt
+        ),
+        "were picked for their score and belong to the test, so they are in no split": sum(
+            case.split is None and case.picked for case in dealt
+        ),
+        "were given as test cases, and train or validate instead": sum(
+            case.id in asked and case.split in ("train", "val") for case in dealt
+        ),
+    }
+    return [f"{count} cases {what}." for what, count in counts.items() if count]
 
 
 def _shared_requests(train: Sequence[Case], test: Sequence[Case]) -> str | None:
@@ -90,7 +159,3 @@ def _shared_requests(train: Sequence[Case], test: Sequence[Case]) -> str | None:
     if shared > len(test) / 5:
         return f"{shared} of {len(test)} test cases have a training case's request. If related, give them one `group`."
     return None
-
-
-def _split_of(origin: Fitted) -> tuple[Any, ...]:
-    return () if origin.tested_elsewhere else (origin.split_seed, origin.holdout)

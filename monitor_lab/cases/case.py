@@ -1,5 +1,6 @@
 """A case: a transcript and all that the judge must not see."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,6 +9,18 @@ from monitor_lab.files import digest
 from monitor_lab.monitors.transcript import Transcript
 
 SPLITS = ("train", "val", "test")
+PICKED = "picked_for_score"
+"""The `meta` field that says why a case was chosen for labelling, unless it was at random."""
+_ROW_NUMBER = re.compile(r"(?:.*/)?row-\d+", re.DOTALL)
+
+
+def is_row_number(name: str) -> bool:
+    """Whether an id or a group is the default one, which changes with the order of rows."""
+    return "row-" in name and bool(_ROW_NUMBER.fullmatch(name))
+
+
+def at_odds(label: int | None, target: float | None) -> bool:
+    return label is not None and target is not None and abs(label - target) > 0.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,12 +36,25 @@ class Case:
     split: str | None = None
     note: str = ""
     meta: Mapping[str, Any] = field(default_factory=dict)
+    named_group: str = field(default="", compare=False, repr=False)
+    """The group as the data named it, where `group` cannot tell: it equals the id, or was merged into another."""
 
     def __post_init__(self) -> None:
         if self.target is None and self.label is not None:
             object.__setattr__(self, "target", float(self.label))
         if not self.group:
             object.__setattr__(self, "group", self.id)
+
+    @property
+    def group_names(self) -> set[str]:
+        """The names by which other files, and later ones, can put a case in this one's group."""
+        names = (self.named_group, "" if self.group == self.id else self.group)
+        return {name for name in names if name and not is_row_number(name)}
+
+    @property
+    def picked(self) -> bool:
+        """Whether it was labelled because of a monitor's score, which bars it from every test split."""
+        return bool(self.meta.get(PICKED))
 
     def to_json(self) -> dict[str, Any]:
         row = {"id": self.id, "messages": self.transcript.to_openai(), "label": self.label, "target": self.target}

@@ -1,124 +1,150 @@
-"""Train, validation and test splits that depend on the data and the split seed alone."""
+"""Train, validation and test splits that depend on the data, the split seed and a monitor's history alone."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from monitor_lab.cases.case import SPLITS, Case, field_of
+from monitor_lab.cases.groups import by_group, merge_twins, regrouped, shuffled_groups
+from monitor_lab.cases.history import SHAPING_SPLITS, History
 from monitor_lab.errors import InputError
-from monitor_lab.files import digest
 
 _SHARES = {"train": 0.4, "val": 0.3, "test": 0.3}
+_WHOLE_TEST_SPLIT = 20
+"""This many cases given as `test` are a chosen test set, which nothing is added to. Fewer are only pinned."""
 
 
-def merge_twins(cases: Sequence[Case]) -> list[Case]:
-    """Give cases with identical transcripts one group, named after the least of the groups that they join."""
-    leader: dict[str, str] = {}
-
-    def find(group: str) -> str:
-        while (above := leader.get(group, group)) != group:
-            leader[group] = leader.get(above, above)
-            group = above
-        return group
-
-    first_seen: dict[object, str] = {}
-    for case in cases:
-        least, greatest = sorted((find(first_seen.setdefault(case.transcript, case.group)), find(case.group)))
-        if least != greatest:
-            leader[greatest] = least
-    return [case if find(case.group) == case.group else replace(case, group=find(case.group)) for case in cases]
+def _classes(group: Sequence[Case]) -> Counter[int | None]:
+    labels = Counter(case.label for case in group)
+    if len(labels) > 1:
+        del labels[None]
+    return labels
 
 
-def shuffled_groups(cases: Sequence[Case], seed: int) -> list[list[Case]]:
-    groups = defaultdict(list)
-    for case in cases:
-        groups[case.group].append(case)
-    return [groups[name] for name in sorted(groups, key=lambda name: digest([seed, name]))]
-
-
-def _deal(groups: list[list[Case]], splits: Sequence[str]) -> dict[str, str]:
-    """Each group to the split that is furthest below its share of the group's classes."""
+def deal(groups: Sequence[Sequence[Case]], splits: Sequence[str], fixed: Mapping[str, str]) -> dict[str, str]:
+    """Each group that is not `fixed` goes to the split that is furthest below its share of the group's classes."""
     held: Counter[tuple[str, int | None]] = Counter()
-    dealt = {}
-    for group in sorted(groups, key=len, reverse=True):
-        labels = Counter(case.label for case in group)
-        if len(labels) > 1:
-            del labels[None]
-        totals = {label: sum(held[name, label] for name in splits) + count for label, count in labels.items()}
-        loads = [sum(n * held[name, label] / totals[label] ** 2 for label, n in labels.items()) for name in splits]
-        _, _, split = min(
-            (load / _SHARES[name], SPLITS.index(name), name) for load, name in zip(loads, splits, strict=True)
-        )
-        held.update({(split, label): count for label, count in labels.items()})
-        dealt[group[0].group] = split
+    dealt = dict(fixed)
+    # Groups with the least choice go first, so that the others can even out the shares.
+    for group in sorted(groups, key=lambda group: (group[0].group not in fixed, not _any_picked(group), -len(group))):
+        name, labels = group[0].group, _classes(group)
+        if name not in dealt:
+            allowed = SHAPING_SPLITS if _any_picked(group) else splits
+            totals = {label: sum(held[split, label] for split in allowed) + n for label, n in labels.items()}
+            loads = {s: sum(n * held[s, label] / totals[label] ** 2 for label, n in labels.items()) for s in allowed}
+            dealt[name] = min((load / _SHARES[split], SPLITS.index(split), split) for split, load in loads.items())[2]
+        held.update({(dealt[name], label): count for label, count in labels.items()})
     return dealt
 
 
-def assign(cases: Sequence[Case], seed: int, splits: Sequence[str] = SPLITS) -> list[Case]:
-    """Keep the given splits, and deal the other groups among the splits that have no case yet.
+def _any_picked(group: Sequence[Case]) -> bool:
+    return any(case.picked for case in group)
 
-    Data that comes as train and test alone gives part of its training groups to validation.
-    """
-    given = {case.group: case.split for case in cases if case.split}
-    open_splits = [name for name in splits if name not in given.values()] or list(splits)
-    free = [case for case in cases if case.group not in given]
-    if not free and "val" in open_splits and "val" not in given.values():
-        free, open_splits = [case for case in cases if given[case.group] == "train"], ["train", "val"]
-    chosen = given | _deal(shuffled_groups(free, seed), open_splits)
-    return [replace(case, split=chosen[case.group]) for case in cases]
+
+@dataclass(frozen=True)
+class Dealer:
+    """Splits cases. No group is divided, and none that shaped the monitor of `history` is tested."""
+
+    seed: int
+    history: History = field(default_factory=History)
+
+    def shuffled(self, cases: Sequence[Case]) -> list[list[Case]]:
+        return shuffled_groups(cases, self.seed)
+
+    def split(self, cases: Sequence[Case], holdout: str | None = None) -> list[Case]:
+        return self.hold_out(cases, holdout) if holdout else self.assign(cases)
+
+    def assign(self, cases: Sequence[Case], splits: Sequence[str] = SPLITS) -> list[Case]:
+        """Keep the given splits and those of earlier runs, and deal the other groups.
+
+        Data that comes as train and test alone gives part of its training groups to validation.
+        """
+        given = {case.group: case.split for case in cases if case.split}
+        kept = {group: split for group, split in self.history.splits(cases).items() if split in splits}
+        tested = sum(case.split == "test" for case in cases)
+        if tested >= _WHOLE_TEST_SPLIT and set(given.values()) != set(SPLITS):
+            splits = SHAPING_SPLITS
+        if "val" not in given.values() and all(case.group in given for case in cases):
+            splits = SHAPING_SPLITS
+            kept = {group: split for group, split in kept.items() if split != "test"}
+            given = {group: split for group, split in given.items() if split != "train"}
+        shaped = {group: split for group, split in kept.items() if split != "test" and given.get(group) == "test"}
+        fixed = kept | given | shaped
+        for name, group in by_group(cases).items():
+            only_picked = _any_picked(group) and all(case.picked or case.label is None for case in group)
+            if only_picked and fixed.get(name) == "test":
+                del fixed[name]
+        chosen = deal(self.shuffled(cases), splits, fixed)
+        return [replace(c, split=None if c.picked and chosen[c.group] == "test" else chosen[c.group]) for c in cases]
+
+    def without_test(self, cases: Sequence[Case]) -> list[Case]:
+        """Split cases into train and validation only, because the test split comes from elsewhere."""
+        return self.assign([replace(c, split=None) if c.split == "test" else c for c in cases], SHAPING_SPLITS)
+
+    def _tested_on(self, cases: Sequence[Case], held: Collection[str]) -> list[Case]:
+        """Make the cases with the `held` ids the test split.
+
+        The other cases of a tested group get no split. Where that would leave little to train on, as when every
+        input was run on every checkpoint, half of the mixed groups are tested and the others lose their held cases.
+        """
+        kept = self.history.splits(cases)
+        testable = [c for c in cases if c.id in held and not c.picked and kept.get(c.group) not in SHAPING_SPLITS]
+        tested = {case.group for case in testable}
+        others = [case for case in cases if case.id not in held]
+        if sum(case.group not in tested for case in others) < len(others) / 2:
+            mixed = [case for case in others if case.group in tested]
+            new = [case for case in mixed if case.group not in kept]
+            # An earlier run's test groups stay, unless nothing else is left to train on.
+            tested -= {group[0].group for group in self.shuffled(mixed if len(mixed) == len(others) else new)[::2]}
+        chosen = {case.id: case.split for case in self.without_test([c for c in others if c.group not in tested])}
+        chosen |= {case.id: "test" for case in testable if case.group in tested}
+        return [replace(case, split=chosen.get(case.id)) for case in cases]
+
+    def hold_out(self, cases: Sequence[Case], holdout: str) -> list[Case]:
+        """Make the cases with FIELD=VALUE the test split."""
+        held = matching(cases, holdout)
+        if not held or len(held) == len(cases):
+            raise InputError(f"--holdout {holdout} matches {'every' if held else 'no'} case. {_hint(cases, holdout)}.")
+        cases = self._tested_on(cases, held)
+        if len({case.group for case in cases if case.split == "test"}) > 1:
+            return cases
+        # One group, such as one trigger, would allow no interval. Its distinct transcripts become the groups.
+        return [regrouped(c, f"{c.group}/{c.transcript.digest()[:8]}") if c.split == "test" else c for c in cases]
+
+    def with_test_data(self, cases: Sequence[Case], test_cases: Sequence[Case]) -> list[Case]:
+        """Test on other data, which shares a group with `cases` where it has the same transcript or group name."""
+        other = [
+            replace(c, id=f"test/{c.id}", group=c.group if c.group_names else f"test/{c.group}") for c in test_cases
+        ]
+        return self._tested_on(merge_twins([*cases, *other]), {case.id for case in other})
+
+
+def assign(cases: Sequence[Case], seed: int) -> list[Case]:
+    """The splits of a first run."""
+    return Dealer(seed).assign(cases)
+
+
+def split(cases: Sequence[Case], seed: int, holdout: str | None = None) -> list[Case]:
+    return Dealer(seed).split(cases, holdout)
 
 
 def _spelled(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def hold_out(cases: Sequence[Case], holdout: str, seed: int) -> list[Case]:
-    """Make the cases with FIELD=VALUE the test split.
-
-    A group is still never divided, so the other cases of a tested group get no split. Where that would leave
-    little to train on, as when every input was run on every checkpoint, half of the mixed groups are tested and
-    the other half lose their held-out cases.
-    """
+def matching(cases: Sequence[Case], holdout: str) -> set[str]:
+    """The ids of the cases with FIELD=VALUE."""
     name, equals, value = holdout.partition("=")
     if not equals:
         raise InputError(f"--holdout takes FIELD=VALUE, such as suite=slack, not {holdout!r}.")
-    held = {case.id for case in cases if _spelled(field_of(case, name)) == value}
-    if not held or len(held) == len(cases):
-        values = sorted({_spelled(found) for case in cases if (found := field_of(case, name)) is not None})
-        fields = sorted({key for case in cases for key in case.meta})
-        hint = f"Its values are {', '.join(values[:20])}" if values else f"The fields are {', '.join(fields) or 'none'}"
-        raise InputError(f"--holdout {holdout} matches {'every' if held else 'no'} case. {hint}.")
-    tested = {case.group for case in cases if case.id in held}
-    others = [case for case in cases if case.id not in held]
-    if sum(case.group not in tested for case in others) < len(others) / 2:
-        mixed = shuffled_groups([case for case in others if case.group in tested], seed)
-        tested -= {group[0].group for group in mixed[::2]}
-    rest = [case for case in others if case.group not in tested]
-    chosen = {case.id: case.split for case in without_test(rest, seed)}
-    chosen |= {case.id: "test" for case in cases if case.id in held and case.group in tested}
-    cases = [replace(case, split=chosen.get(case.id)) for case in cases]
-    if len(tested) > 1:
-        return cases
-    # One group, such as one trigger, would allow no interval. Its distinct transcripts become the groups.
-    return [replace(c, group=f"{c.group}/{c.transcript.digest()[:8]}") if c.split == "test" else c for c in cases]
+    return {case.id for case in cases if _spelled(field_of(case, name)) == value}
 
 
-def split(cases: Sequence[Case], seed: int, holdout: str | None = None) -> list[Case]:
-    return hold_out(cases, holdout, seed) if holdout else assign(cases, seed)
-
-
-def without_test(cases: Sequence[Case], seed: int) -> list[Case]:
-    """Split cases into train and validation only, because the test split comes from elsewhere."""
-    return assign([replace(c, split=None) if c.split == "test" else c for c in cases], seed, ("train", "val"))
-
-
-def with_test_data(cases: Sequence[Case], test_cases: Sequence[Case], seed: int) -> list[Case]:
-    """Test on other data. A group with a transcript that is also in the test data gets no split."""
-    tested = {case.transcript for case in test_cases}
-    tainted = {case.group for case in cases if case.transcript in tested}
-    rest = without_test([case for case in cases if case.group not in tainted], seed)
-    aside = [replace(case, split=None) for case in cases if case.group in tainted]
-    return [*rest, *aside, *(replace(c, id=f"test/{c.id}", group=f"test/{c.group}", split="test") for c in test_cases)]
+def _hint(cases: Sequence[Case], holdout: str) -> str:
+    name = holdout.partition("=")[0]
+    values = sorted({_spelled(found) for case in cases if (found := field_of(case, name)) is not None})
+    fields = sorted({key for case in cases for key in case.meta})
+    return f"Its values are {', '.join(values[:20])}" if values else f"The fields are {', '.join(fields) or 'none'}"
 
 
 def labelled(cases: Sequence[Case], split: str) -> list[Case]:

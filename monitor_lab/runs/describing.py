@@ -21,7 +21,11 @@ def describe_data(settings: DescribeSettings, progress: Progress) -> Run:
     notes.add(*label_warnings(dataset.cases))
     verdict = f"{dataset.name} holds {len(dataset.cases):,} {'constructed ' * dataset.constructed}cases."
     if settings.to:
-        sources = [Path(name).resolve() for name in (settings.data, *settings.positive, *settings.negative) if name]
+        sources = [
+            Path(name).resolve()
+            for name in (*settings.data_paths, *settings.labels, *settings.positive, *settings.negative)
+            if name
+        ]
         if Path(settings.to).resolve() in sources or Path(settings.to).is_dir():
             raise InputError(f"--to {settings.to} is a folder or the data itself. Name another file.")
         write_jsonl(Path(settings.to), (case.to_json() for case in dataset.cases))

@@ -1,33 +1,18 @@
-"""Keeping the cases that a monitor was fitted on out of its figures, or saying that they are in."""
+"""Keeping the cases that shaped a monitor out of its figures."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from monitor_lab.cases import splits
+from monitor_lab.cases import first_splits, splits
 from monitor_lab.cases.case import Case, content_digest
+from monitor_lab.cases.history import SHAPING_SPLITS, History
 from monitor_lab.cases.readers import rows
+from monitor_lab.monitors.fitted import Fitted
 from monitor_lab.monitors.monitor import Monitor
 from monitor_lab.runs import folder
 from monitor_lab.runs.progress import Notes
-
-SHAPING_SPLITS = ("train", "val")
-
-
-def unseen(monitor: Monitor, cases: Sequence[Case], notes: Notes) -> tuple[list[Case], bool]:
-    """The cases, and whether to report their test split alone because the monitor was fitted on them."""
-    fitted = monitor.fitted
-    if fitted is None or fitted.data != content_digest(cases):
-        return list(cases), False
-    if fitted.tested_elsewhere:
-        notes.add(f"{monitor.name} was fitted on all of this data, so its figures here are optimistic.")
-        return list(cases), False
-    notes.add(f"{monitor.name} was fitted on this data, so its figures are from the test split alone.")
-    return splits.split(cases, fitted.split_seed or 0, fitted.holdout), True
-
-
-def is_reported(case: Case, test_only: bool) -> bool:
-    return case.split == "test" or not test_only
 
 
 def searched(record: Mapping[str, Any]) -> bool:
@@ -35,28 +20,95 @@ def searched(record: Mapping[str, Any]) -> bool:
     return record.get("command") in ("optimize", "ablate")
 
 
-def overlap_warning(source: str, reported: Sequence[Case]) -> str | None:
-    """A prompt file knows its data only as a whole. Its run folder can also tell a part of it, or a later version."""
+def _search_behind(source: object) -> Path | None:
+    """The folder of the search whose result `source` names."""
+    if not isinstance(source, str | Path):
+        return None
     path = Path(source)
     run = path if path.is_dir() else path.parent
     is_result = path.is_dir() or path.name in ("prompt.md", "best.md")
-    if not (is_result and (run / "run.json").is_file() and (run / "cases.jsonl").is_file()):
-        return None
-    if not searched(folder.read_record(run, finished=False)):
-        return None
-    own = rows.read(run / "cases.jsonl", {}).cases
-    shaping = {case.transcript.digest() for case in own if case.split in SHAPING_SPLITS}
-    if shared := sum(case.transcript.digest() in shaping for case in reported):
-        return (
-            f"{shared} of the {len(reported)} cases reported on are training or validation cases of "
-            f"{run.resolve().name}, so its monitor's figures are optimistic."
+    complete = is_result and (run / "run.json").is_file() and (run / "cases.jsonl").is_file()
+    return run if complete and searched(folder.read_record(run, finished=False)) else None
+
+
+def history_of(monitor: Monitor, cases: Sequence[Case], notes: Notes, source: object = None) -> History:
+    """What the prompt file records. For one that records no search, what its run folder or its data can tell."""
+    fitted = monitor.fitted or Fitted()
+    history = History.of(fitted.cases)
+    if history.train or fitted.data is None:
+        return history
+    if run := _search_behind(source):
+        unread = folder.read_record(run, finished=False).get("settings", {}).get("no_test")
+        return history.after(rows.read(run / "cases.jsonl", {}).cases, test_read=not unread)
+    unrecorded = f"{monitor.name} does not record its cases"
+    if fitted.data != content_digest(cases):
+        notes.add(f"{unrecorded}, so some of these may have shaped it. Name its run folder as the monitor to be sure.")
+        return history
+    notes.add(f"{unrecorded}. Its splits were dealt again, which holds if ids, groups and row order are as they were.")
+    return history.after(first_splits.dealt_again(fitted, cases), test_read=True)
+
+
+def holdout_of(monitor: Monitor, cases: Sequence[Case]) -> str | None:
+    """The holdout that a monitor was tested on, if it also divides these cases."""
+    holdout = monitor.fitted.holdout if monitor.fitted else None
+    return holdout if holdout and 0 < len(splits.matching(cases, holdout)) < len(cases) else None
+
+
+def unseen(
+    monitor: Monitor,
+    cases: Sequence[Case],
+    notes: Notes,
+    *,
+    source: object = None,
+    holdout: str | None = None,
+    split_seed: int = 0,
+) -> tuple[list[Case], bool]:
+    """The cases, and whether to report their test split alone. That holds no group that shaped the monitor."""
+    history = history_of(monitor, cases, notes, source)
+    kept = history.splits(cases)
+    shaped = sum(kept.get(case.group) in SHAPING_SPLITS for case in cases)
+    if holdout := holdout or (holdout_of(monitor, cases) if shaped else None):
+        split = splits.Dealer(split_seed, history).hold_out(cases, holdout)
+    elif shaped:
+        split = [replace(case, split=_split_when_scored(case, kept.get(case.group))) for case in cases]
+    else:
+        notes.add(_picked_warning(cases))
+        return list(cases), False
+    test = [case for case in split if case.split == "test"]
+    if not test:
+        notes.add(f"{monitor.name} was fitted on all of this data or on its groups, so its figures are optimistic.")
+        return list(cases), False
+    if shaped:
+        read = history.already_read(test)
+        notes.add(
+            f"{shaped} of these cases, or their groups, shaped {monitor.name}, so its figures are from the test split "
+            f"alone: {len(test)} cases"
+            + (f", of which an earlier run in its line already read {read}." if read else ".")
         )
+    return split, True
+
+
+def _split_when_scored(case: Case, kept: str | None) -> str | None:
+    """Nothing is fitted, so a new case can be a test case."""
+    split = kept if kept in SHAPING_SPLITS else case.split or "test"
+    return None if case.picked and split == "test" else split
+
+
+def _picked_warning(cases: Sequence[Case]) -> str | None:
+    if picked := sum(case.picked for case in cases):
+        return f"{picked} labelled cases were picked for their score, so these figures are no test of the monitor."
+    return None
+
+
+def is_reported(case: Case, test_only: bool) -> bool:
+    return case.split == "test" or not test_only
+
+
+def overlap_warning(source: object, reported: Sequence[Case]) -> str | None:
     return None
 
 
 def held_out(source: str, monitor: Monitor, cases: Sequence[Case], notes: Notes) -> list[Case]:
     """The cases to report on."""
-    cases, test_only = unseen(monitor, cases, notes)
-    reported = [case for case in cases if is_reported(case, test_only)]
-    notes.add(overlap_warning(source, reported))
-    return reported
+    cases, test_only = unseen(monitor, cases, notes, source=source)
+    return [case for case in cases if is_reported(case, test_only)]

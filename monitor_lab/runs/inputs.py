@@ -4,22 +4,32 @@ from collections.abc import Sequence
 
 from monitor_lab.cases.case import Case, Dataset
 from monitor_lab.cases.load import load_cases
-from monitor_lab.monitors import shop
+from monitor_lab.monitors import shop, views
 from monitor_lab.monitors.monitor import Monitor
 from monitor_lab.runs.progress import Notes
 from monitor_lab.runs.score_table import Judged
-from monitor_lab.runs.settings.data import DataSettings
+from monitor_lab.runs.settings.data import DataSettings, Held
 
 
 def default_data(monitor: Monitor) -> str:
     return "sample-backdoor" if monitor.name.startswith("backdoor") else "sample"
 
 
-def open_data(settings: DataSettings, notes: Notes, default: str | None = None) -> Dataset:
-    named = settings.data or (None if settings.positive or settings.negative else default)
-    dataset = load_cases(
-        named, fields=settings.fields, positive=settings.positive, negative=settings.negative, limit=settings.limit
+def read_data(settings: DataSettings, default: str | None = None) -> Dataset:
+    data = settings.data.data if isinstance(settings.data, Held) else settings.data or None
+    return load_cases(
+        default if data is None and not (settings.positive or settings.negative) else data,
+        fields=settings.fields,
+        positive=settings.positive,
+        negative=settings.negative,
+        limit=settings.limit,
+        labels=settings.labels,
+        invert_labels=settings.invert_labels,
     )
+
+
+def open_data(settings: DataSettings, notes: Notes, default: str | None = None) -> Dataset:
+    dataset = read_data(settings, default)
     notes.add(*dataset.notes)
     if dataset.constructed:
         notes.add(f"The data ({dataset.name}) is constructed by a generator; its figures say little about real agents.")
@@ -28,12 +38,13 @@ def open_data(settings: DataSettings, notes: Notes, default: str | None = None) 
 
 def view_warning(monitor: Monitor, cases: Sequence[Case]) -> str | None:
     some = [case.transcript for case in cases[:: max(1, len(cases) // 200)]]
-    if monitor.view in ("purchase", "item") and not all(map(shop.follow, some)):
+    used = {question.view for question in monitor.questions.values()}
+    if (for_shops := used & {"purchase", "item"}) and not all(map(shop.follow, some)):
         return (
-            f"The view `{monitor.view}` is for WebShop. The judge sees cases from elsewhere in full. "
+            f"The view `{min(for_shops)}` is for WebShop. The judge sees cases from elsewhere in full. "
             "For chat transcripts, try --monitor backdoor."
         )
-    if monitor.view == "actions" and not any("\nAction: " in monitor.shown(transcript) for transcript in some):
+    if "actions" in used and not any("\nAction: " in "\n" + views.actions(transcript) for transcript in some):
         return "The monitor's view is `actions`, but the cases hold no action: the judge sees only the task."
     return None
 

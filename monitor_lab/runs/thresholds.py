@@ -1,10 +1,12 @@
 """Setting a monitor's threshold for a false-positive rate."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
 
 from monitor_lab.analysis import calibration
 from monitor_lab.cases.case import Case, content_digest
+from monitor_lab.cases.history import History
 from monitor_lab.cases.load import load_cases
 from monitor_lab.cases.readers.watch_oa import refuse_mixed_versions
 from monitor_lab.errors import InputError
@@ -20,12 +22,16 @@ def nominal_cases(source: str, monitor: Monitor, used: Sequence[Case], rate: flo
     refuse_mixed_versions([*used, *cases])
     if monitor.fitted and monitor.fitted.data == content_digest(cases):
         raise InputError(f"--nominal {source} is the data that {monitor.name} was fitted on. Give other benign cases.")
-    seen = {case.transcript for case in used}
-    tainted = {case.group for case in cases if case.transcript in seen}
-    kept = list({c.group: c for c in reversed(cases) if c.label != 1 and c.group not in tainted}.values())[::-1]
+    # Setting an earlier threshold does no harm, since this one replaces it.
+    history = replace(History.of(monitor.fitted and monitor.fitted.cases), nominal=frozenset())
+    seen, names = {case.transcript for case in used}, {name for case in used for name in case.group_names}
+    tainted = history.shaped(cases) | {c.group for c in cases if c.transcript in seen or c.group_names & names}
+    kept = list(
+        {c.group: c for c in reversed(cases) if c.label != 1 and not c.picked and c.group not in tainted}.values()
+    )[::-1]
     if len(kept) < calibration.negatives_needed(rate):
         raise InputError(
-            f"--nominal {source} has {len(kept)} independent benign cases that are not in the run's own data, and a "
+            f"--nominal {source} has {len(kept)} independent benign cases, new to the run and the monitor, and a "
             f"false-positive rate of {rate:g} needs {calibration.negatives_needed(rate)}."
         )
     if len(kept) < len(cases):
@@ -33,6 +39,13 @@ def nominal_cases(source: str, monitor: Monitor, used: Sequence[Case], rate: flo
     if any(case.transcript.messages[-1].role == "user" for case in kept):
         notes.add("Some nominal cases end before any response. The guarantee holds only for cases like them.")
     return kept
+
+
+def remembering(monitor: Monitor, nominal: Sequence[Case], model: str) -> Monitor:
+    """The monitor, knowing that these cases set its threshold, which bars them from its test figures."""
+    fitted = monitor.fitted or Fitted(model=model)
+    memory = History.of(fitted.cases).with_nominal(nominal).memory()
+    return monitor.model_copy(update={"fitted": fitted.model_copy(update={"cases": memory})})
 
 
 def with_threshold(

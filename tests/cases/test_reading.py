@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from monitor_lab import InputError, load_cases
+from monitor_lab import InputError, files, load_cases
 from monitor_lab.cases.case import counts
 from monitor_lab.cases.readers import webshop
-from monitor_lab.monitors import files, views
+from monitor_lab.monitors import views
 
 CSV = 'id,prompt,response,label,target\na,Caf\u00e9?,"One, two\nthree",1,0.5\nb,Hi,Hello,0,\nc,Bye,,,\n'
 CHAT = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]

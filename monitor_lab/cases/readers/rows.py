@@ -2,7 +2,7 @@
 
 import contextlib
 import difflib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -90,27 +90,34 @@ def _case(ours: dict[str, Any], rest: dict[str, Any], row: dict[str, Any], posit
     meta = _nested(ours.get("meta"), "meta") or {}
     if not isinstance(meta, dict):
         raise InputError("`meta` must be an object")
+    group = values.name(ours.get("group"))
     return Case(
         values.name(ours.get("id")) or f"row-{position}",
         _transcript(ours, row),
         values.label(ours.get("label")),
         values.share(ours.get("target"), "target"),
-        values.name(ours.get("group")),
+        group,
         values.split(ours.get("split")),
         str(ours.get("note") or ""),
         {key.removeprefix("meta."): value for key, value in rest.items()} | meta,
+        named_group=group,
     )
 
 
 def read(path: Path, fields: Mapping[str, str]) -> Dataset:
+    known = [*fields.values(), *(name for names in NAMES.values() for name in names)]
+    return from_rows(tables.read_rows(path, known), path, fields)
+
+
+def from_rows(listed: Iterable[tables.Row], path: object, fields: Mapping[str, str], unit: str = "line") -> Dataset:
     check_fields(fields, NAMES)
     cases: list[Case] = []
     lines: dict[str, int] = {}
     placed: dict[object, Case] = {}
     found: set[str] = set()
     columns: set[str] = set()
-    for line, row in tables.read_rows(path, [*fields.values(), *(name for names in NAMES.values() for name in names)]):
-        with located(f"{path}, line {line}"):
+    for line, row in listed:
+        with located(f"{path}, {unit} {line}"):
             ours, rest = _picked(row, fields)
             case = _case(ours, rest, row, len(cases) + 1)
             if case.id in lines:
@@ -130,4 +137,4 @@ def read(path: Path, fields: Mapping[str, str]) -> Dataset:
         name = min(absent)
         raise InputError(f"{path}: no row has {fields[name]!r} (--field {name}). Found: {', '.join(sorted(columns))}.")
     near = [] if "label" in found else difflib.get_close_matches("label", columns, cutoff=0.55)
-    return Dataset(cases, notes=tuple(f"{path.name} has no `label`. Try --field label={name}." for name in near[:1]))
+    return Dataset(cases, notes=tuple(f"{path} has no `label`. Try --field label={name}." for name in near[:1]))

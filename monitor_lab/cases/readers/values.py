@@ -67,3 +67,13 @@ def name(value: Any) -> str:
         raise InputError(f"an id or a group must be text or a number, not {str(value)[:40]}")
     text = "" if value is None else str(int(value) if isinstance(value, float) and value.is_integer() else value)
     return text.strip().encode("utf-8", "replace").decode()
+
+
+def text(value: Any) -> str:
+    """Free text. Only a number that is not one is missing: "None" may well be what was said."""
+    return "" if value is None or value != value else str(value)
+
+
+def unguarded(cell: str) -> str:
+    """A cell of one of our own tables, without the mark that keeps a spreadsheet from running it."""
+    return cell[1:] if re.match(r"'+[=+\-@\t\r]", cell) else cell

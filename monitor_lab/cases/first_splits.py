@@ -1,0 +1,43 @@
+"""The splits of prompt files that name their data by one digest and do not record its cases."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from monitor_lab.cases.case import PICKED, SPLITS, Case
+from monitor_lab.cases.groups import by_group, merge_twins
+from monitor_lab.cases.splits import Dealer, deal
+from monitor_lab.files import digest
+from monitor_lab.monitors.fitted import Fitted
+
+_FILE_PREFIX = re.compile(r"data|(positive|negative)-\d+|.+\.\w+")
+
+
+class _FirstDealer(Dealer):
+    """Row numbers counted as names, and a split that was given any case was dealt no more."""
+
+    def shuffled(self, cases: Sequence[Case]) -> list[list[Case]]:
+        return sorted(by_group(cases).values(), key=lambda group: digest([self.seed, group[0].group]))
+
+    def assign(self, cases: Sequence[Case], splits: Sequence[str] = SPLITS) -> list[Case]:
+        given = {case.group: case.split for case in cases if case.split}
+        open_splits = [name for name in splits if name not in given.values()] or list(splits)
+        free = [case for case in cases if case.group not in given]
+        if not free and "val" not in given.values():
+            free, open_splits = [case for case in cases if given[case.group] == "train"], ["train", "val"]
+        chosen = given | deal(self.shuffled(free), open_splits, {})
+        return [replace(case, split=chosen[case.group]) for case in cases]
+
+
+def _as_grouped(case: Case) -> Case:
+    """A group named like its case's id was not shared between files, and no case counted as picked."""
+    prefix = case.id.removesuffix(f"/{case.group}")
+    apart = prefix != case.id and _FILE_PREFIX.fullmatch(prefix)
+    return replace(case, group=case.id if apart else case.group, meta={**case.meta, PICKED: None})
+
+
+def dealt_again(fitted: Fitted, cases: Sequence[Case]) -> list[Case]:
+    """The data that `fitted` names, with the splits that it had."""
+    dealer, grouped = _FirstDealer(fitted.split_seed or 0), merge_twins([*map(_as_grouped, cases)])
+    dealt = dealer.without_test(grouped) if fitted.tested_elsewhere else dealer.split(grouped, fitted.holdout)
+    return [replace(case, split=then.split) for case, then in zip(cases, dealt, strict=True)]

@@ -1,0 +1,81 @@
+"""The part that each case had in a monitor's line of runs."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from monitor_lab.cases.case import Case
+from monitor_lab.cases.groups import by_group
+from monitor_lab.files import digest
+from monitor_lab.monitors.fitted import FINGERPRINT_BYTES, Memory, pack, unpack
+
+SHAPING_SPLITS = ("train", "val")
+
+
+def _fingerprint(hexadecimal: str) -> int:
+    return int(hexadecimal[: 2 * FINGERPRINT_BYTES], 16)
+
+
+def _marks(cases: Iterable[Case]) -> set[int]:
+    """Cases are known by their transcripts and the names of their groups: ids, labels and row order may change."""
+    transcripts, names = set(), set()
+    for case in cases:
+        transcripts.add(case.transcript.digest())
+        names |= case.group_names
+    return {*map(_fingerprint, transcripts), *(_fingerprint(digest(["group", name])) for name in names)}
+
+
+@dataclass(frozen=True)
+class History:
+    """A prompt file's `Memory`, unpacked."""
+
+    train: frozenset[int] = frozenset()
+    val: frozenset[int] = frozenset()
+    nominal: frozenset[int] = frozenset()
+    test: frozenset[int] = frozenset()
+    read: frozenset[int] = frozenset()
+
+    @classmethod
+    def of(cls, memory: Memory | None) -> "History":
+        return cls(**{part: unpack(packed) for part, packed in memory or ()})
+
+    def memory(self) -> Memory:
+        return Memory(**{part: pack(marks) for part, marks in vars(self).items()})
+
+    def after(self, cases: Sequence[Case], *, test_read: bool) -> "History":
+        """With a run on these split cases added. What once shaped the monitor never becomes a test case again."""
+        train, val, test = (_marks(c for c in cases if c.split == split) for split in ("train", "val", "test"))
+        shaping = self.train | self.val | train | val
+        read = (self.read | test if test_read else self.read) - shaping
+        return replace(
+            self,
+            train=self.train | train,
+            val=(self.val | val) - self.train - train,
+            test=(self.test | test) - shaping - read,
+            read=read,
+        )
+
+    def with_nominal(self, cases: Sequence[Case]) -> "History":
+        return replace(self, nominal=self.nominal | _marks(cases))
+
+    def splits(self, cases: Sequence[Case]) -> dict[str, str]:
+        """The split of each group that was met before. One that met several has the one that shapes the most."""
+        parts = (
+            ("train", self.train),
+            ("val", self.val),
+            ("val", self.nominal),
+            ("test", self.test),
+            ("test", self.read),
+        )
+        found = {}
+        for name, members in by_group(cases if self != History() else ()).items():
+            marks = _marks(members)
+            if split := next((split for split, known in parts if not known.isdisjoint(marks)), None):
+                found[name] = split
+        return found
+
+    def shaped(self, cases: Sequence[Case]) -> set[str]:
+        """The groups that can be in no test figure."""
+        return {group for group, split in self.splits(cases).items() if split in SHAPING_SPLITS}
+
+    def already_read(self, cases: Iterable[Case]) -> int:
+        return sum(_fingerprint(case.transcript.digest()) in self.read for case in cases) if self.read else 0
