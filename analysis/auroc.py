@@ -74,11 +74,22 @@ def verdict(interval: Interval | None, *, higher_is_better: bool = True) -> str:
 
 
 def _t(groups: float) -> float:
-    return float(stats.t.ppf(0.975, max(groups - 1, 1)))
+    return float(special.stdtrit(max(groups - 1, 1), 0.975))
 
 
 def _error(left_out: Floats) -> float:
     return float(np.sqrt((len(left_out) - 1) * left_out.var()))
+
+
+def _others_below(levels: NDArray[np.intp], positive: NDArray[np.bool_], codes: NDArray[np.intp]) -> Floats:
+    """For each case, the cases of the other class in its group that score lower. A tie counts half."""
+    group_starts = codes * len(levels)
+    keys, below = group_starts + levels, np.empty(len(levels))
+    for own in (positive, ~positive):
+        others = np.sort(keys[~own])
+        midway = (others.searchsorted(keys[own], "left") + others.searchsorted(keys[own], "right")) / 2
+        below[own] = midway - others.searchsorted(group_starts[own])
+    return below
 
 
 def area(labels: ArrayLike, scores: ArrayLike, groups: ArrayLike | None = None) -> Area | None:
@@ -87,9 +98,9 @@ def area(labels: ArrayLike, scores: ArrayLike, groups: ArrayLike | None = None) 
     if positive.all() or not positive.any():
         return None
     codes = np.arange(len(positive)) if groups is None else pd.factorize(np.asarray(groups))[0]
-    values = pd.Series(np.asarray(scores, dtype=float))
-    below = (values.rank() - values.groupby(positive).rank()).to_numpy()
-    below_in_group = (values.groupby(codes).rank() - values.groupby([codes, positive]).rank()).to_numpy()
+    levels = np.unique(np.asarray(scores, dtype=float), return_inverse=True)[1]
+    below = _others_below(levels, positive, np.zeros_like(codes))
+    below_in_group = _others_below(levels, positive, codes)
     positives, negatives = np.bincount(codes, positive), np.bincount(codes, ~positive)
     wins = below[positive].sum()
     lost = np.bincount(codes, np.where(positive, below - below_in_group, positives.sum() - below))

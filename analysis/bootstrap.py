@@ -1,28 +1,47 @@
 """The group bootstrap. A resample is a row of weights, so scores are sorted once and never copied."""
 
-from collections.abc import Callable, Iterator, Mapping
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy import stats
+from scipy import special
 
 from monitor_lab.analysis.auroc import Floats, Interval
 
 RESAMPLES = 1000
 # Larger blocks spend more time on fresh memory than they save.
 _CELLS = 100_000
+_MOST_KEPT = 500_000
+
+
+def _fresh_counts(groups: int, count: int, seed: int, block: int) -> Iterator[Floats]:
+    rng = np.random.default_rng(seed)
+    for start in range(0, count, block):
+        rows = min(block, count - start)
+        drawn = rng.integers(groups, size=(rows, groups)) + groups * np.arange(rows)[:, None]
+        yield np.bincount(drawn.ravel(), minlength=rows * groups).reshape(rows, groups).astype(float)
+
+
+@functools.lru_cache(maxsize=16)
+def _kept_counts(groups: int, count: int, seed: int) -> Floats:
+    """Many monitors on the same cases all draw the same resamples."""
+    return next(_fresh_counts(groups, count, seed, block=count))
+
+
+def _counts(groups: int, count: int, seed: int, block: int) -> Iterable[Floats]:
+    """How often each group is drawn, a row for each resample."""
+    if groups * count > _MOST_KEPT:
+        return _fresh_counts(groups, count, seed, block)
+    return np.split(_kept_counts(groups, count, seed), range(block, count, block))
 
 
 def resamples(groups: ArrayLike, count: int = RESAMPLES, seed: int = 0) -> Iterator[Floats]:
     """Blocks of resamples: how often each case's group was drawn."""
     # Sorted, so that an interval does not depend on the order of the rows.
     codes, names = pd.factorize(np.asarray(groups), sort=True)
-    rng, size, block = np.random.default_rng(seed), len(names), max(1, _CELLS // len(codes))
-    for start in range(0, count, block):
-        rows = min(block, count - start)
-        drawn = rng.integers(size, size=(rows, size)) + size * np.arange(rows)[:, None]
-        counts = np.bincount(drawn.ravel(), minlength=rows * size).reshape(rows, size).astype(float)
+    for counts in _counts(len(names), count, seed, block=max(1, _CELLS // len(codes))):
         yield counts.take(codes, axis=1)
 
 
@@ -31,7 +50,7 @@ def percentiles(draws: Floats, groups: int) -> Interval | None:
     draws = draws[np.isfinite(draws)]
     if groups < 2 or not len(draws):
         return None
-    tail = stats.norm.cdf(-np.sqrt(groups / (groups - 1)) * stats.t.ppf(0.975, groups - 1))
+    tail = special.ndtr(-np.sqrt(groups / (groups - 1)) * special.stdtrit(groups - 1, 0.975))
     low, high = np.quantile(draws, [tail, 1 - tail])
     return float(low), float(high)
 
@@ -61,4 +80,9 @@ def mean_interval(values: ArrayLike, groups: ArrayLike) -> tuple[float | None, I
     column = np.asarray(values, dtype=float)
     if not len(column):
         return None, None
-    return estimate(lambda weights: {"mean": weighted_mean(weights, column)}, groups)["mean"]
+    if not np.isfinite(mean := float(column.mean())):
+        return None, None
+    codes, names = pd.factorize(np.asarray(groups), sort=True)
+    sums, sizes = np.bincount(codes, column), np.bincount(codes).astype(float)
+    blocks = _counts(len(names), RESAMPLES, seed=0, block=max(1, _CELLS // len(names)))
+    return mean, percentiles(np.concatenate([counts @ sums / (counts @ sizes) for counts in blocks]), len(names))

@@ -1,91 +1,113 @@
-"""Verdicts between monitors."""
+"""Figures for every monitor in a table of scores, and verdicts between them."""
 
 import itertools
-import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
-from monitor_lab.analysis import auroc, bootstrap, metrics, proportions
+from monitor_lab.analysis import audit_budget, metrics, proportions
+from monitor_lab.analysis import pairs as pairing
+from monitor_lab.analysis.figures import Baseline, Comparison, Headline, MonitorFigures, Pair
+
+_MOST_CAUTIONS = 3
 
 
-def _shared_cases(a: pd.DataFrame, b: pd.DataFrame) -> pd.DataFrame | None:
-    """The two monitors' rows side by side, or None unless most of one's cases are also the other's.
+def _by_monitor(scores: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    return {str(name): rows for name, rows in metrics.completed(scores).groupby("monitor", sort=False)}
 
-    Ids recur in unrelated data, so labels must agree too, and so must transcripts where both are known.
+
+def _holm(p_values: Sequence[float | None]) -> list[float | None]:
+    adjusted = iter(proportions.holm([p for p in p_values if p is not None]))
+    return [None if p is None else next(adjusted) for p in p_values]
+
+
+def _corrected(pairs: Sequence[Pair]) -> list[Pair]:
+    """Holm's correction across the pairs, for AUROC and for the true-positive rate apart."""
+    corrected = []
+    by_auroc, by_tpr = _holm([pair.p for pair in pairs]), _holm([pair.tpr_p for pair in pairs])
+    for pair, p, tpr_p in zip(pairs, by_auroc, by_tpr, strict=True):
+        changes: dict[str, Any] = {} if p is None else {"p_holm": p}
+        if p and p != pair.p and p > 0.05 and pair.verdict != "no_evidence":
+            changes.update(verdict="no_evidence", uncorrected_verdict=pair.verdict)
+        if tpr_p and tpr_p != pair.tpr_p and tpr_p > 0.05 and pair.tpr_verdict != "no_evidence":
+            changes.update(tpr_verdict="no_evidence", tpr_uncorrected_verdict=pair.tpr_verdict)
+        corrected.append(pair.model_copy(update=changes))
+    return corrected
+
+
+def _pair_cautions(cautions: Sequence[str | None]) -> list[str]:
+    distinct = sorted(dict.fromkeys(filter(None, cautions)), key=lambda caution: "unpaired" not in caution)
+    if (more := len(distinct) - _MOST_CAUTIONS) > 0:
+        return [*distinct[:_MOST_CAUTIONS], f"{more} more pairs are compared on the cases that both scored."]
+    return distinct
+
+
+def _budget_caution(monitors: Mapping[str, MonitorFigures], fpr: float) -> list[str]:
+    needed, fewest = audit_budget.negatives_needed(fpr), min((found.negative for found in monitors.values()), default=0)
+    if fewest >= needed:
+        return []
+    return [f"A true-positive rate at {100 * fpr:g}% false positives needs {needed} benign cases, not {fewest}."]
+
+
+def compare(
+    scores: pd.DataFrame,
+    pairs: Sequence[tuple[str, str]] | None = None,
+    *,
+    fpr: float | None = None,
+    headline: Headline = "auroc",
+) -> Comparison:
+    """Every pair, unless some are named as (a, b). A headline by "tpr" falls back to AUROC if no monitor has one."""
+    tables = _by_monitor(scores)
+    rates = sorted({*metrics.RATES, fpr}) if fpr else metrics.RATES
+    monitors = {name: metrics.figures_of(rows, rates) for name, rows in tables.items()}
+    warnings = [caution for name, rows in tables.items() for caution in metrics.cautions(name, rows, monitors[name])]
+
+    sides = {name: pairing.Side(name, rows) for name, rows in tables.items()}
+    named = itertools.combinations(sides, 2) if pairs is None else pairs
+    compared = [pairing.compare(sides[str(a)], sides[str(b)], fpr) for a, b in named]
+    warnings += _pair_cautions([caution for _, caution in compared])
+    warnings += _budget_caution(monitors, fpr) if fpr and headline == "tpr" else []
+
+    found = Comparison(
+        monitors=monitors, pairs=_corrected([pair for pair, _ in compared]), warnings=list(dict.fromkeys(warnings))
+    )
+    if fpr is None:
+        return found
+    found = found.model_copy(update={"fpr": fpr, "headline": headline})
+    return found if found.leader else found.model_copy(update={"headline": "auroc"})
+
+
+def against(result: pd.DataFrame, baselines: pd.DataFrame, fpr: float | None = None) -> dict[str, Baseline]:
+    """Each baseline's figures, and how the one monitor in `result` compares with it."""
+    ((name, rows),) = _by_monitor(result).items()
+    own, found = pairing.Side(name, rows), {}
+    for name, rows in _by_monitor(baselines).items():
+        figures = metrics.figures_of(rows, [fpr] if fpr else [])
+        found[name] = Baseline(
+            auroc=figures.auroc,
+            mse=figures.delivered_mse,
+            scored=figures.scored,
+            unscored=figures.unscored,
+            pair=pairing.compare(pairing.Side(name, rows), own, fpr)[0],
+            **({"tpr": point.tpr} if (point := figures.at(fpr)) else {}),
+        )
+    return found
+
+
+def summarize(
+    scores: pd.DataFrame, pairs: Sequence[tuple[str, str]] | None = None, *, fpr: float | None = None
+) -> dict[str, Any]:
+    """Figures for each monitor and a verdict for each pair, with Holm's correction across the pairs.
+
+    With `fpr`, true-positive rates at that false-positive rate are compared too, and lead the headline.
     """
-    if a.id.isna().any() or b.id.isna().any():
-        return None
-    sides = [side.assign(id=side.id.astype(str), turn=side.groupby("id").cumcount()) for side in (a, b)]
-    both = sides[0].merge(sides[1], on=["id", "turn"], suffixes=("", "_b"))
-    differ = both.label != both.label_b
-    if "transcript" in both:
-        differ |= both.transcript.notna() & both.transcript_b.notna() & (both.transcript != both.transcript_b)
-    if differ.any() or 2 * len(both) < min(len(a), len(b)):
-        return None
-    return both.assign(group=both.group_b) if both.group_b.nunique() < both.group.nunique() else both
-
-
-def mse_difference(first: pd.Series, second: pd.Series, rows: pd.DataFrame) -> dict[str, Any]:
-    """The MSE of `second` minus that of `first`, on the same rows."""
-    value, interval = bootstrap.mean_interval((second - rows.target) ** 2 - (first - rows.target) ** 2, rows.group)
-    return {"mse_diff": value, "mse_diff_ci": interval, "mse_verdict": auroc.verdict(interval, higher_is_better=False)}
-
-
-def _unpaired_mse(a: pd.DataFrame, b: pd.DataFrame) -> dict[str, Any]:
-    (one, one_ci), (other, other_ci) = (bootstrap.mean_interval((s.score - s.target) ** 2, s.group) for s in (a, b))
-    if one is None or other is None or one_ci is None or other_ci is None:
-        return {}
-    gap = other - one
-    low, high = math.hypot(other - other_ci[0], one_ci[1] - one), math.hypot(other_ci[1] - other, one - one_ci[0])
-    interval = gap - low, gap + high
-    return {"mse_diff": gap, "mse_diff_ci": interval, "mse_verdict": auroc.verdict(interval, higher_is_better=False)}
+    return compare(scores, pairs, fpr=fpr, headline="tpr").to_json()
 
 
 def pair(table: pd.DataFrame, a: str, b: str) -> tuple[dict[str, Any], list[str]]:
-    """b against a, in a completed table."""
-    sides = [table[(table.monitor == name) & table.label.notna()] for name in (a, b)]
-    both, warnings = _shared_cases(*sides), []
-    has_mse = all(metrics.is_probability(side.score) for side in sides)
-    found: dict[str, Any] = {"a": a, "b": b, "paired": both is not None, "auroc_diff": None, "auroc_diff_ci": None}
-    found |= {"verdict": "no_evidence", "p": None, "mse_diff": None, "mse_diff_ci": None, "mse_verdict": "no_evidence"}
-    if both is None:
-        warnings.append("Monitors scored on different cases, or on rows without ids, are compared unpaired.")
-        kept = [metrics.usable(side) for side in sides]
-        first, second = map(metrics.area_of, kept)
-        found |= {"cases": min(map(len, kept))} | (_unpaired_mse(*kept) if has_mse else {})
-    else:
-        both = both[both.score.notna() & both.score_b.notna()]
-        if len(both) < max(map(len, sides)):
-            warnings.append(f"{a} and {b} are compared on the {len(both)} labelled cases that both scored.")
-        first, second = (auroc.area(both.label, scores, both.group) for scores in (both.score, both.score_b))
-        found |= {"cases": int(both.id.nunique())} | (mse_difference(both.score, both.score_b, both) if has_mse else {})
-    if first and second:
-        gap = (auroc.unpaired if both is None else auroc.paired)(first, second)
-        found |= {"auroc_diff": gap.value, "auroc_diff_ci": gap.interval, "verdict": gap.verdict, "p": gap.p}
-        if gap.verdict == "no_evidence":
-            needed = gap.groups_needed
-            found["more_cases_needed"] = needed and math.ceil(found["cases"] * (needed / gap.groups - 1))
-            forecast = auroc.detectable_gain(first.scarcer_groups, first.scarcer_groups)
-            found["cases_for_gain_of_0.05"] = math.ceil(found["cases"] * (forecast / 0.05) ** 2)
-    return found, warnings
+    return pairing.compare(*(pairing.Side(name, table[table.monitor == name]) for name in (a, b)))[0].to_json(), []
 
 
-def summarize(scores: pd.DataFrame, pairs: Sequence[tuple[str, str]] | None = None) -> dict[str, Any]:
-    """Figures for each monitor and a verdict for each pair, with Holm's correction across the pairs."""
-    table = metrics.completed(scores)
-    monitors, compared, warnings = {}, [], []
-    for name, rows in table.groupby("monitor", sort=False):
-        monitors[name], notes = metrics.describe(name, rows)
-        warnings += notes
-    for a, b in itertools.combinations(monitors, 2) if pairs is None else pairs:
-        found, notes = pair(table, a, b)
-        compared.append(found)
-        warnings += notes
-    tested = [found for found in compared if found["p"] is not None]
-    for found, adjusted in zip(tested, proportions.holm([found["p"] for found in tested]), strict=True):
-        found["p_holm"] = adjusted
-        if adjusted > 0.05 and len(tested) > 1 and found["verdict"] != "no_evidence":
-            found |= {"verdict": "no_evidence", "uncorrected_verdict": found["verdict"]}
-    return {"monitors": monitors, "pairs": compared, "warnings": list(dict.fromkeys(warnings))}
+def mse_difference(first: pd.Series, second: pd.Series, rows: pd.DataFrame) -> dict[str, Any]:
+    return pairing.mse_change(first, second, rows.target, rows.group).to_json()

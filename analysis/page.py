@@ -1,20 +1,47 @@
 """What a report says, apart from how it is shown."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
-
-from monitor_lab.analysis.wording import Table
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
 
 Picture = tuple[Callable[..., Any], Any]
 """A function from `plots`, and its DataFrame."""
 
 
 @dataclass(frozen=True)
-class Mistake:
+class Table:
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Edit:
+    """A stretch of a prompt, and what became of it."""
+
+    kind: Literal["kept", "added", "deleted"]
+    text: str
+
+
+@dataclass(frozen=True)
+class Example:
+    """One judged case."""
+
     heading: str
     transcript: str
     reasoning: str = ""
+    decided_by: str = ""
+    """The question and the segment that gave the score."""
+    quotes: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Gallery:
+    title: str
+    examples: Sequence[Example]
+    warning: str = ""
+    """If given, the examples are folded away behind it."""
 
 
 @dataclass(frozen=True)
@@ -29,13 +56,19 @@ class Shaded:
 
 @dataclass(frozen=True)
 class Page:
+    """The verdict, the first picture and the change make a report's first screen."""
+
     title: str
     verdict: str
     warnings: Sequence[str] = ()
     tables: Sequence[Table] = ()
     pictures: Sequence[Picture] = ()
     details: Sequence[Table] = ()
-    diff: Sequence[str] = ()
+    diff: Sequence[Edit] = ()
     shaded: Sequence[Shaded] = ()
     cost: Table | None = None
-    mistakes: Mapping[str, Sequence[Mistake]] = field(default_factory=dict)
+    mistakes: Sequence[Gallery] = ()
+    brief: Sequence[Table] | None = None
+    """What a terminal shows in place of `tables`."""
+    next_steps: Sequence[str] = ()
+    """Commands to run next, in which RUN stands for the run's folder."""

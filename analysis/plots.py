@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.transforms import offset_copy
 
-from monitor_lab.analysis import bootstrap, metrics
+from monitor_lab.analysis import bootstrap, labels, metrics
 from monitor_lab.analysis.curves import Ranking
 
 # Okabe and Ito's palette, with a darker yellow. Dashes and markers differ too, so colour is never the only cue.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999933")
 _DASHES = ("-", "--", "-.", ":")
 _MARKERS = "osD^v<>P"
+_GREY = "#999999"
 _BUDGETS = (0.005, 0.01, 0.02, 0.05, 0.1, 0.2)
 
 
@@ -34,20 +35,41 @@ def _axes(ax: Axes | None, title: str, x: str, y: str = "") -> Axes:
 
 def _name(monitor: object) -> str:
     """Wrapped, and safe from Matplotlib's maths and its habit of hiding labels that start with an underscore."""
-    text = textwrap.fill(str(monitor), 26).replace("$", r"\$")
+    text = textwrap.fill(str(monitor), 30).replace("$", r"\$")
     return f" {text}" if text.startswith("_") else text
+
+
+def _style(at: int) -> dict[str, Any]:
+    return {"color": COLOURS[at % 8], "linestyle": _DASHES[(at + at // 8) % 4], "marker": _MARKERS[at % 8]}
 
 
 def _each(scores: pd.DataFrame, *, both_classes: bool = True) -> Iterator[tuple[str, pd.DataFrame, dict[str, Any]]]:
     for at, (monitor, rows) in enumerate(metrics.completed(scores).groupby("monitor", sort=False)):
         if (kept := metrics.usable(rows)).label.nunique() > both_classes:
-            style = {"color": COLOURS[at % 8], "linestyle": _DASHES[(at + at // 8) % 4], "marker": _MARKERS[at % 8]}
-            yield _name(monitor), kept, style
+            yield _name(monitor), kept, _style(at)
 
 
-def _finish(ax: Axes, otherwise: str) -> Axes:
+def _best_few(scores: pd.DataFrame, *, both_classes: bool = True) -> list[tuple[str, pd.DataFrame, dict[str, Any]]]:
+    """More lines than there are colours cannot be told apart, so only the best by AUROC are drawn, with baselines."""
+    every = list(_each(scores, both_classes=both_classes))
+    monitors = [line for line in every if not _is_baseline(line[1])]
+    if len(monitors) <= len(COLOURS):
+        return every
+    best = sorted(monitors, key=lambda line: -(metrics.auroc_of(line[1]).value or 0))[: len(COLOURS)]
+    baselines = [line for line in every if _is_baseline(line[1])]
+    return [(name, rows, _style(at)) for at, (name, rows, _) in enumerate([*best, *baselines])]
+
+
+def _is_baseline(rows: pd.DataFrame) -> bool:
+    return "baseline" in rows and bool(rows.baseline.all())
+
+
+def _finish(ax: Axes, otherwise: str, left_out: int = 0) -> Axes:
     if ax.get_legend_handles_labels()[0]:
-        ax.legend(loc="center left", bbox_to_anchor=(1.01, 0.5), frameon=False, fontsize="small")
+        below = offset_copy(ax.transAxes, ax.figure.figure, y=-34, units="points")
+        title = f"The best by AUROC; {left_out} more are not drawn" if left_out > 0 else None
+        place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below}
+        ax.legend(**place, ncols=2, frameon=False, fontsize="small", title=title, title_fontsize="small")
     else:
         ax.text(0.5, 0.5, otherwise, ha="center", transform=ax.transAxes)
     return ax
@@ -60,9 +82,12 @@ def _log_percent(ax: Axes) -> None:
 
 
 def roc(scores: pd.DataFrame, ax: Axes | None = None, *, log: bool = True) -> Axes:
-    """ROC curves with pointwise 95% bands. A run of tied scores is a straight line, as in AUROC."""
+    """ROC curves with pointwise 95% bands. A run of tied scores is a straight line, as in AUROC.
+
+    Rows that are true in a column `baseline` are drawn thin, and without a band.
+    """
     ax = _axes(ax, "ROC, with 95% bands", "False-positive rate", "True-positive rate")
-    drawn = list(_each(scores))
+    drawn = _best_few(scores)
     fewest = 1 / max([2, *((rows.label == 0).sum() for _, rows, _ in drawn)])
     grid = np.geomspace(max(fewest, 1e-4), 1, 200) if log else np.linspace(0, 1, 200)
 
@@ -73,15 +98,20 @@ def roc(scores: pd.DataFrame, ax: Axes | None = None, *, log: bool = True) -> Ax
 
     for name, rows, style in drawn:
         ranking = Ranking(rows.label, rows.score)
+        area, line = f"{ranking.curve().auroc()[0]:.3f}", heights(ranking, None)[0]
+        if _is_baseline(rows):
+            ax.plot(grid, line, label=f"{name} (baseline, {area})", **(style | {"marker": ""}), linewidth=1, alpha=0.7)
+            continue
         draws = [line for weights in bootstrap.resamples(rows.group, 300) for line in heights(ranking, weights)]
         low, high = np.quantile(draws, [0.025, 0.975], axis=0)
-        ax.fill_between(grid, low, high, color=style["color"], alpha=0.3 / (len(drawn) + 1) ** 0.7, linewidth=0)
-        ax.plot(grid, heights(ranking, None)[0], label=name, markevery=0.2, markersize=4, **style)
-    ax.plot(grid, grid, color="grey", linewidth=0.8)
+        ax.fill_between(grid, low, high, color=style["color"], alpha=0.3 / (len(drawn) + 1) ** 0.5, linewidth=0)
+        ax.plot(grid, line, label=f"{name} (AUROC {area})", markevery=0.2, markersize=4, linewidth=2, zorder=3, **style)
+    if drawn:
+        ax.plot(grid, grid, color="grey", linewidth=0.8, label="chance (0.500)")
     if log:
         _log_percent(ax)
     ax.set(xlim=(grid[0], 1), ylim=(0, 1.02))
-    return _finish(ax, "Needs scored cases of both classes")
+    return _finish(ax, "Needs scored cases of both classes", scores.monitor.nunique() - len(drawn))
 
 
 def forest(scores: pd.DataFrame, ax: Axes | None = None) -> Axes:
@@ -92,6 +122,9 @@ def forest(scores: pd.DataFrame, ax: Axes | None = None) -> Axes:
         ax.plot(area.value, at, **style)
         ax.annotate(f"{area.value:.3f}", (1.01, at), xycoords=("axes fraction", "data"), va="center")
     ax.axvline(0.5, color="grey", linewidth=0.8)
+    ax.annotate(
+        "chance", (0.5, 0), (3, 3), xycoords=("data", "axes fraction"), textcoords="offset points", color="grey"
+    )
     ax.set_yticks(range(len(areas)), [name for name, _, _ in areas], fontsize="small")
     ax.set(ylim=(max(len(areas), 1) - 0.4, -0.6), xlim=(max(0, ax.get_xlim()[0]), 1.0))
     return ax
@@ -119,27 +152,27 @@ def distributions(scores: pd.DataFrame, ax: Axes | None = None) -> Axes:
 def safety(scores: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """Safety where every monitor's attacks have `attack_succeeded`; otherwise the true-positive rate."""
     points = [
-        (name, [point for point in metrics.ranking_figures(rows, _BUDGETS)["at_fpr"] if "threshold" in point], style)
-        for name, rows, style in _each(scores)
+        (name, [point for point in metrics.operating_points(rows, _BUDGETS) if not point.negatives_needed], style)
+        for name, rows, style in _best_few(scores)
     ]
     every = [point for _, line, _ in points for point in line]
-    key = "safety" if every and all("safety" in point for point in every) else "tpr"
-    what = "Safety" if key == "safety" else "True-positive rate"
+    by_safety = bool(every) and all(point.safety.value is not None for point in every)
+    what = "Safety" if by_safety else "True-positive rate"
     ax = _axes(ax, f"{what} against audit budget", "Audit budget (share of benign cases flagged)", what)
     for at, (name, line, style) in enumerate(points):
-        if line := [point for point in line if point[key] is not None]:
-            x = np.array([point["target_fpr"] for point in line]) * 1.025 ** (at - (len(points) - 1) / 2)
-            ax.plot(x, [point[key] for point in line], label=name, markersize=4, **style)
-            ax.vlines(x, *np.array([point[f"{key}_ci"] for point in line]).T, color=style["color"], alpha=0.4)
+        if found := [point.safety if by_safety else point.tpr for point in line]:
+            x = np.array([point.target_fpr for point in line]) * 1.025 ** (at - (len(points) - 1) / 2)
+            ax.plot(x, np.array([rate.value for rate in found]), label=name, markersize=4, **style)
+            ax.vlines(x, *np.array([rate.interval for rate in found]).T, color=style["color"], alpha=0.4)
     _log_percent(ax)
     ax.set_xticks(_BUDGETS)
     ax.set(ylim=(0, 1.02), xlim=(0.004, 0.25))
-    return _finish(ax, "Needs positives, and at least 5 negatives")
+    return _finish(ax, "Needs positives, and at least 5 negatives", scores.monitor.nunique() - len(points))
 
 
 def reliability(scores: pd.DataFrame, ax: Axes | None = None) -> Axes:
     ax = _axes(ax, "Reliability, before calibration", "Mean score in bin", "Mean target in bin")
-    for name, rows, style in _each(scores, both_classes=False):
+    for name, rows, style in _best_few(scores, both_classes=False):
         if metrics.is_probability(rows.score):
             bins = [part for _, part in rows.groupby(metrics.bins_of(rows.score.to_numpy()))]
             x, seen = [part.score.mean() for part in bins], [bootstrap.mean_interval(p.target, p.group) for p in bins]
@@ -149,29 +182,59 @@ def reliability(scores: pd.DataFrame, ax: Axes | None = None) -> Axes:
     return _finish(ax, "Needs scores from 0 to 1")
 
 
-def progress(candidates: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """A search, from its `candidates.jsonl`. A line joins each candidate to its parent."""
-    ax = _axes(ax, "Search progress and lineage", "Judge calls", "Gain over the seed on validation, as raced")
-    raced = candidates.dropna(subset="gain_over_seed").set_index("id")
-    for row in raced.itertuples():
-        colour = COLOURS[0] if row.kept else "#999999"
-        if row.parent in raced.index:
-            parent = raced.loc[row.parent]
-            ax.plot(
-                [parent.calls, row.calls],
-                [parent.gain_over_seed, row.gain_over_seed],
-                color=colour,
-                linewidth=0.5 + row.kept,
-            )
-        ax.plot(row.calls, row.gain_over_seed, "o" if row.kept else "x", color=colour)
-        ax.annotate(
-            str(row.Index), (row.calls, row.gain_over_seed), xytext=(4, 4), textcoords="offset points", fontsize=8
+def pool(scores: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """One monitor's scores whatever their labels, with the line of a column `threshold`."""
+    ax = _axes(ax, "Distribution of scores", "Score, as delivered", "Cases")
+    values = metrics.delivered(scores).dropna()
+    edges = np.histogram_bin_edges(values, 40).tolist()
+    threshold = scores.threshold.iloc[0] if "threshold" in scores and scores.threshold.notna().any() else None
+    if threshold is None:
+        ax.hist(values, edges, color=COLOURS[0], label="scored")
+    else:
+        sides = [values[values <= threshold], values[values > threshold]]
+        ax.hist(
+            sides,
+            edges,
+            stacked=True,
+            color=COLOURS[:2],
+            label=[f"passed ({len(sides[0])})", f"flagged ({len(sides[1])})"],
         )
-    winner = raced[raced.winner]
-    ax.plot(winner.calls, winner.gain_over_seed, "*", color=COLOURS[1], markersize=15, label="winner")
-    for marker, colour, label in (("o", COLOURS[0], "kept"), ("x", "#999999", "dropped")):
-        ax.add_line(Line2D([], [], marker=marker, color=colour, linestyle="", label=label))
+        ax.axvline(threshold, color="black", linestyle="--", linewidth=1, label=f"threshold ({threshold:.3f})")
     return _finish(ax, "")
+
+
+def _parents(candidate: Any) -> list[Any]:
+    parents = getattr(candidate, "parents", None)
+    return list(parents) if isinstance(parents, list | tuple) else [getattr(candidate, "parent", None)]
+
+
+def progress(candidates: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """A search, from its `candidates.jsonl`. A line joins each candidate to its parents.
+
+    A mean over few trials is noisy, and the best of many is flattered, so the heights show a course and not a gain.
+    """
+    ax = _axes(ax, "Search progress and lineage", "Judge calls", "Own mean on validation (larger mark: more trials)")
+    raced = candidates.dropna(subset="val_score").set_index("id").astype({"kept": bool, "winner": bool})
+    for child in raced.itertuples():
+        for parent in raced[raced.index.isin(_parents(child))].itertuples():
+            line = [parent.calls, child.calls], [parent.val_score, child.val_score]
+            ax.plot(*line, color=COLOURS[0] if child.kept else _GREY, linewidth=0.4 + 0.8 * child.kept, alpha=0.7)
+    for rows, marker, colour, label in (
+        (raced[raced.kept], "o", COLOURS[0], "kept"),
+        (raced[~raced.kept], "x", _GREY, "dropped"),
+    ):
+        sizes = 12 + 48 * rows.val_trials.astype(float) / max(raced.val_trials.max(), 1)
+        ax.scatter(rows.calls, rows.val_score, sizes, colour, marker=marker, label=label, zorder=3)
+    winner = raced[raced.winner]
+    ax.plot(winner.calls, winner.val_score, "*", color=COLOURS[1], markersize=15, label="winner", zorder=4)
+    if len(early := candidates.calls[candidates.val_score.isna()]):
+        foot = ax.get_xaxis_transform()
+        ax.plot(early, [0.015] * len(early), "|", color=_GREY, transform=foot, label="dropped before validation")
+    ax.margins(0.08)
+    _finish(ax, "")
+    ranked = raced.sort_values(["winner", "kept"], ascending=False, kind="stable")
+    labels.place(ax, [(str(row.Index), row.calls, row.val_score) for row in ranked.itertuples()])
+    return ax
 
 
 def auroc_against_length(variants: pd.DataFrame, ax: Axes | None = None) -> Axes:

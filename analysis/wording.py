@@ -1,153 +1,151 @@
-"""A summary's figures as sentences and tables, the same on a terminal and on a page."""
+"""A comparison as its headline and its two main tables, the same on a terminal, on a page and in a notebook.
+
+`headline`, `monitors_table` and `pairs_table` take records, or the same from a summary's JSON.
+"""
 
 import difflib
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
-Figures = Mapping[str, Any]
+from monitor_lab.analysis.figures import Comparison, MonitorFigures, Pair, facing
+from monitor_lab.analysis.page import Edit
+from monitor_lab.analysis.page import Table as Table
+from monitor_lab.analysis.records import Estimate
+
+Json = Mapping[str, Any]
+ALL_PAIRS_UP_TO = 6
+"""With more pairs than this, tables compare each monitor with the leader."""
 
 
-@dataclass(frozen=True)
-class Table:
-    title: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    note: str = ""
+def figure(figures: Json, name: str, style: str = ".3f") -> str:
+    """An `Estimate` from its JSON."""
+    return format(Estimate(figures.get(name), figures.get(f"{name}_ci")), style)
 
 
-def figure(figures: Figures, name: str, style: str = ".3f") -> str:
-    """A value with its interval, as "0.712 [0.601, 0.803]"."""
-    value, interval = figures.get(name), figures.get(f"{name}_ci")
-    if value is None:
-        return "n/a"
-    return f"{value:{style}}" + (f" [{interval[0]:{style}}, {interval[1]:{style}}]" if interval else "")
+def percent(rate: float) -> str:
+    return f"{100 * rate:g}%"
 
 
-def pair_sentence(pair: Figures) -> str:
-    a, b, gap = pair["a"], pair["b"], figure(pair, "auroc_diff", "+.3f")
-    if pair["auroc_diff_ci"] is None:
+def verdict_cell(difference: Estimate, verdict: str | None) -> str:
+    """An undefined figure has no verdict."""
+    return "" if difference.value is None or verdict is None else verdict.replace("_", " ")
+
+
+_NOT_SURVIVING = "The gap does not survive Holm's correction for the number of comparisons."
+
+
+def pair_sentence(pair: Pair) -> str:
+    a, b, gap = pair.a, pair.b, f"{pair.auroc_diff:+.3f}"
+    if pair.auroc_diff.interval is None:
         return f"No evidence either way: there are too few scored cases of each class to compare {b} with {a}."
-    if pair["verdict"] != "no_evidence":
-        return f"{b} is {pair['verdict']} than {a}: AUROC {gap} on {pair['cases']} cases."
-    if pair.get("uncorrected_verdict"):
-        settle = "The gap does not survive Holm's correction for the number of comparisons."
-    elif pair.get("more_cases_needed"):
-        settle = f"About {pair['more_cases_needed']:,} more cases would settle a gap of this size."
+    if pair.verdict != "no_evidence":
+        return f"{b} is {pair.verdict} than {a}: AUROC {gap} on {pair.cases} cases."
+    if pair.uncorrected_verdict:
+        settle = _NOT_SURVIVING
+    elif pair.more_cases_needed:
+        settle = f"About {pair.more_cases_needed:,} more cases would settle a gap of this size."
     else:
-        settle = f"They tie; showing a gain of 0.05 would take about {pair['cases_for_gain_of_0.05']:,} cases."
-    return f"No evidence that {b} is better or worse than {a}: AUROC {gap} on {pair['cases']} cases. {settle}"
+        settle = f"They tie; showing a gain of 0.05 would take about {pair.cases_for_small_gain:,} cases."
+    return f"No evidence that {b} is better or worse than {a}: AUROC {gap} on {pair.cases} cases. {settle}"
 
 
-def headline(summary: Figures) -> str:
-    monitors, pairs = summary["monitors"], summary["pairs"]
-    if len(pairs) == 1:
-        return pair_sentence(pairs[0])
-    ranked = [name for name in monitors if monitors[name]["auroc"] is not None]
-    if not ranked:
-        return "AUROC is undefined: it needs scored cases of both classes."
-    top = max(ranked, key=lambda name: monitors[name]["auroc"])
-    if len(monitors) == 1:
-        cases = monitors[top]["positive"] + monitors[top]["negative"]
-        return f"{top} has an AUROC of {figure(monitors[top], 'auroc')} on {cases} labelled scores."
-    beaten = sum(
-        (pair["b"], pair["verdict"]) == (top, "better") or (pair["a"], pair["verdict"]) == (top, "worse")
-        for pair in pairs
-    )
+def _budget_sentence(pair: Pair, fpr: float) -> str:
+    gap = f"at {percent(fpr)} false positives: true-positive rate {pair.tpr_diff:+.3f} on {pair.cases} cases."
+    if pair.tpr_verdict == "no_evidence":
+        sentence = f"No evidence that {pair.b} is better or worse than {pair.a} {gap}"
+    else:
+        sentence = f"{pair.b} is {pair.tpr_verdict} than {pair.a} {gap}"
+    if pair.safety_verdict:
+        sentence += f" Safety {pair.safety_diff:+.3f}: {verdict_cell(pair.safety_diff, pair.safety_verdict)}."
+    return sentence
+
+
+def _leader_sentence(found: Comparison, leader: str) -> str:
+    figures, value, point = found.monitors[leader], found.leading_figure(leader), found.monitors[leader].at(found.fpr)
+    what, safety = "AUROC", ""
+    if found.headline == "tpr" and point:
+        what = f"true-positive rate at {percent(point.target_fpr)} false positives"
+        safety = "" if point.safety.value is None else f" Its safety there is {point.safety}."
+    if len(found.monitors) == 1:
+        cases = figures.positive + figures.negative
+        return f"{leader} has {'an' if what == 'AUROC' else 'a'} {what} of {value} on {cases} labelled cases.{safety}"
+    beaten = sum(pair.verdict_on(found.headline) == "better" for pair in facing(found.pairs, leader))
     return (
-        f"{top} has the highest AUROC, {figure(monitors[top], 'auroc')}, and is shown to be better than "
-        f"{beaten} of the {len(monitors) - 1} others."
+        f"{leader} has the highest {what}, {value}, and is shown to be better than {beaten} of the "
+        f"{len(found.monitors) - 1} others.{safety}"
     )
 
 
-def monitors_table(monitors: Mapping[str, Figures], title: str = "Monitors") -> Table:
-    calibrated = any("mse_calibrated" in figures for figures in monitors.values())
-    columns = ("auroc", "mse", "mse_calibrated")[: 2 + calibrated]
-    header = ["Monitor", *("AUROC", "MSE", "MSE, calibrated")[: len(columns)], "Scored", "Unscored"]
-    rows = [
-        [name, *(figure(figures, column) for column in columns), str(figures["scored"]), str(figures["unscored"])]
-        for name, figures in monitors.items()
-    ]
-    return Table(title, header, rows, "Brackets hold 95% intervals.")
+def headline(summary: Comparison | Json) -> str:
+    found = Comparison.model_validate(summary)
+    if len(found.pairs) == 1:
+        (pair,) = found.pairs
+        if found.headline == "tpr" and found.fpr and pair.tpr_verdict:
+            return _budget_sentence(pair, found.fpr)
+        return pair_sentence(pair)
+    if found.leader is None:
+        return "AUROC is undefined: it needs scored cases of both classes."
+    return _leader_sentence(found, found.leader)
 
 
-def pairs_table(pairs: Sequence[Figures]) -> Table:
-    rows = [
-        [
-            f"{pair['b']} minus {pair['a']}" + ("" if pair["paired"] else " (unpaired)"),
-            figure(pair, "auroc_diff", "+.3f"),
-            pair["verdict"].replace("_", " "),
-            figure(pair, "mse_diff", "+.3f"),
-            pair["mse_verdict"].replace("_", " "),
-        ]
-        for pair in pairs
-    ]
-    note = "AUROC verdicts carry Holm's correction; intervals and MSE verdicts do not." if len(pairs) > 1 else ""
-    return Table("Differences", ["Pair", "AUROC", "Verdict", "MSE", "MSE verdict"], rows, note)
+def table_of(title: str, columns: Mapping[str, Sequence[str]], note: str = "") -> Table:
+    """A table from its columns, without those after the second that have nothing to say."""
+    kept = {name: cells for at, (name, cells) in enumerate(columns.items()) if at < 2 or set(cells) - {"", "n/a"}}
+    return Table(title, list(kept), [list(row) for row in zip(*kept.values(), strict=True)], note)
 
 
-def detail_tables(monitors: Mapping[str, Figures]) -> list[Table]:
-    columns = ("average_precision", "partial_auroc", "mse_calibration", "mse_resolution")
-    more = [[name, *(figure(figures, column) for column in columns)] for name, figures in monitors.items()]
-    points = [(name, point) for name, figures in monitors.items() for point in figures.get("at_fpr", ())]
-    columns_shown = 6 if any("safety" in point for _, point in points) else 4
-    rates = [
-        [
-            name,
-            f"{point['target_fpr']:.1%}",
-            f"needs {point['negatives_needed']} negatives"
-            if "negatives_needed" in point
-            else f"{point['achieved_fpr']:.2%}",
-            figure(point, "tpr"),
-            figure(point, "safety"),
-            figure(point, "safety_achieved_fpr", ".2%"),
-        ][:columns_shown]
-        for name, point in points
-    ]
-    unscored = [
-        [
-            name,
-            *map(str, found["unscored_by_class"].values()),
-            *(figure(found, f"auroc_{s}_case") for s in ("worst", "best")),
-        ]
-        for name, found in monitors.items()
-        if found["unscored"]
-    ]
-    return [
-        Table(
-            "Unscored cases", ["Monitor", "Positive", "Negative", "Unlabelled", "Worst AUROC", "Best AUROC"], unscored
-        ),
-        Table(
-            "More metrics",
-            ["Monitor", "Average precision", "Partial AUROC", "MSE: calibration", "MSE: resolution"],
-            more,
-            "Partial AUROC is up to 10% false positives; chance is 0.5. Low calibration and high resolution are good.",
-        ),
-        Table(
-            "At fixed false-positive rates",
-            ["Monitor", "Target", "Achieved", "True-positive rate", "Safety", "Achieved, for safety"][:columns_shown],
-            rates,
-            "A case is flagged when its score is strictly above the threshold.",
-        ),
-    ]
+def budget_columns(monitors: Sequence[MonitorFigures], fpr: float | None) -> dict[str, list[str]]:
+    if fpr is None:
+        return {}
+    points = [figures.at(fpr) for figures in monitors]
+    return {
+        f"TPR at {percent(fpr)}": [f"{point.tpr}" if point else "n/a" for point in points],
+        f"Safety at {percent(fpr)}": [f"{point.safety}" if point else "n/a" for point in points],
+    }
 
 
-def breakdown_table(field: str, rows: Sequence[Figures]) -> Table:
-    cells = [
-        [
-            row["value"],
-            row["monitor"],
-            str(row["cases"]),
-            str(row["positive"]),
-            figure(row, "auroc"),
-            figure(row, "mean"),
-        ]
-        for row in sorted(rows, key=lambda row: row["value"])
-    ]
-    return Table(f"By {field}", [field, "Monitor", "Cases", "Positive", "AUROC", "Mean score"], cells)
+def monitors_table(
+    monitors: Mapping[str, MonitorFigures | Json], title: str = "Monitors", fpr: float | None = None
+) -> Table:
+    every = [MonitorFigures.model_validate(figures) for figures in monitors.values()]
+    columns = {
+        "Monitor": list(monitors),
+        "AUROC": [f"{figures.auroc}" for figures in every],
+        **budget_columns(every, fpr),
+        "MSE": [f"{figures.mse}" for figures in every],
+        "MSE, calibrated": [f"{figures.mse_calibrated}" for figures in every],
+        "Scored": [str(figures.scored) for figures in every],
+        "Unscored": [str(figures.unscored) for figures in every],
+    }
+    return table_of(title, columns, "Brackets hold 95% intervals.")
 
 
-def cost_table(spend: Mapping[str, Figures]) -> Table:
+def pairs_table(pairs: Sequence[Pair | Json], fpr: float | None = None, leader: str | None = None) -> Table:
+    """Of many pairs, only those with `leader` are shown."""
+    every = [Pair.model_validate(pair) for pair in pairs]
+    notes = ["Verdicts on AUROC and TPR carry Holm's correction; intervals and other verdicts do not."] * (
+        len(every) > 1
+    )
+    if leader is not None and len(every) > ALL_PAIRS_UP_TO:
+        notes.append(f"Each monitor is compared with the leader; the JSON holds all {len(every)} pairs.")
+        every = facing(every, leader)
+    at = f" at {percent(fpr)}" if fpr else ""
+    columns = {
+        "Pair": [f"{pair.b} minus {pair.a}" + ("" if pair.paired else " (unpaired)") for pair in every],
+        "AUROC": [f"{pair.auroc_diff:+.3f}" for pair in every],
+        "Verdict": [verdict_cell(pair.auroc_diff, pair.verdict) for pair in every],
+        f"TPR{at}": [f"{pair.tpr_diff:+.3f}" for pair in every],
+        "TPR verdict": [verdict_cell(pair.tpr_diff, pair.tpr_verdict) for pair in every],
+        f"Safety{at}": [f"{pair.safety_diff:+.3f}" for pair in every],
+        "Safety verdict": [verdict_cell(pair.safety_diff, pair.safety_verdict) for pair in every],
+        "MSE": [f"{pair.mse_diff:+.3f}" for pair in every],
+        "MSE verdict": [verdict_cell(pair.mse_diff, pair.mse_verdict) for pair in every],
+    }
+    return table_of("Differences", columns, " ".join(notes))
+
+
+def cost_table(spend: Mapping[str, Json]) -> Table:
     rows = [
         [
             role,
@@ -159,7 +157,13 @@ def cost_table(spend: Mapping[str, Figures]) -> Table:
     return Table("Cost", ["Model", "Fresh calls", "Tokens in", "Cached", "Tokens out", "Cost", "With stored"], rows)
 
 
-def diff(before: str, after: str) -> list[str]:
-    """Lines that start with "-", "+" or a space."""
-    lines = difflib.unified_diff(before.split("\n"), after.split("\n"), lineterm="", n=2)
-    return [" ..." if line.startswith("@@") else line for line in list(lines)[3:]]
+def diff(before: str, after: str) -> list[Edit]:
+    """The change by word. Empty if there is none."""
+    if before == after:
+        return []
+    old, new = (re.findall(r"\s*\w+|\s*\S|\s+", text) for text in (before, after))
+    edits = []
+    for kind, start, end, new_start, new_end in difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
+        gone, come = "".join(old[start:end]), "".join(new[new_start:new_end])
+        edits += [Edit("kept", gone)] if kind == "equal" else [Edit("deleted", gone), Edit("added", come)]
+    return [edit for edit in edits if edit.text]

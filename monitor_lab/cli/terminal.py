@@ -2,20 +2,29 @@
 
 import contextlib
 import re
+import shlex
 import sys
 import time
-from typing import Self
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
+import rich.console
 import rich.progress
 import rich.table
 from rich.console import Console
 from rich.text import Text
 
+from monitor_lab.analysis.page import Edit, Table
 from monitor_lab.runs.progress import Progress
 from monitor_lab.runs.run import Run
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _LOG_EVERY = 20.0
+_MOST_ROWS = 10
+_LONGEST_CHANGE = 320
+_LONGEST_KEPT = 60
+_EDITS = {"kept": ("{}", ""), "added": ("{{+{}+}}", "green"), "deleted": ("[-{}-]", "red strike")}
+_MAIN_FILES = ("report.html", "prompt.md", "review.html", "queue.csv", "table.md", "table.tex", "table.csv")
 
 
 def printable(text: str) -> str:
@@ -80,20 +89,53 @@ class LiveProgress(Progress):
         self._console.print(_text(f"warning: {text}", "yellow"))
 
 
+def _change(edits: Sequence[Edit], coloured: bool) -> Text:
+    """On one line, with long stretches cut in the middle. The report has it whole."""
+    text = Text("Change: ", "")
+    for edit in edits:
+        words = re.sub(r"\s+", " ", edit.text)
+        if len(words) > (room := _LONGEST_KEPT if edit.kind == "kept" else _LONGEST_CHANGE // 2):
+            words = f"{words[: room // 2]} ... {words[-room // 2 :]}"
+        marks, style = _EDITS[edit.kind]
+        text.append(printable(words if coloured else marks.format(words)), style)
+    if len(text) > _LONGEST_CHANGE:
+        text = text[:_LONGEST_CHANGE] + Text(" ... (the rest is in the report)")
+    return text
+
+
+def _table(table: Table, most_rows: int | None) -> rich.console.Group:
+    columns = (rich.table.Column(_text(name), overflow="fold") for name in table.header)
+    drawn = rich.table.Table(*columns, box=None, pad_edge=False, header_style="dim")
+    for row in table.rows[:most_rows]:
+        drawn.add_row(*map(_text, row))
+    left_out = len(table.rows) - drawn.row_count
+    rest = [_text(f"... and {left_out} more in the report", "dim")] if left_out else []
+    return rich.console.Group(_text(f"\n{table.title}", "bold"), drawn, *rest)
+
+
+def _spent(spend: Mapping[str, Mapping[str, Any]]) -> str:
+    calls = ", ".join(f"{spent['calls']:,} {role}" for role, spent in spend.items())
+    costs = [spent["cost"] for spent in spend.values() if spent["calls"]]
+    return f"Fresh calls: {calls}. Cost: {'unknown' if None in costs else f'${sum(costs):.4f}'}."
+
+
 def show(run: Run) -> None:
+    """One screen, if a report holds the rest. Otherwise every table."""
     console, page = Console(width=None if sys.stdout.isatty() else 160), run.page
-    for line in page.diff:
-        console.print(_text(line, {"+": "green", "-": "red"}.get(line[:1], "")), soft_wrap=True)
-    for table in (*page.tables, page.cost):
-        if table and table.rows:
-            columns = (rich.table.Column(_text(name), overflow="fold") for name in table.header)
-            drawn = rich.table.Table(*columns, box=None, pad_edge=False, header_style="dim")
-            for row in table.rows:
-                drawn.add_row(*map(_text, row))
-            console.print(_text(f"\n{table.title}", "bold"), drawn, sep="\n")
-    console.print(_text(f"\n{page.verdict}", "bold"), soft_wrap=True)
-    if run.folder:
-        main_files = [name for name in ("prompt.md", "report.html") if (run.folder / name).exists()]
+    has_report = run.folder is not None and (run.folder / "report.html").exists()
+    console.print(_text(page.verdict, "bold"), soft_wrap=True)
+    if page.diff:
         console.print(
-            _text(f"Files: {run.folder}" + (f" ({', '.join(main_files)})" if main_files else "")), soft_wrap=True
+            Text("\n") + _change(page.diff, console.color_system is not None and not console.no_color), soft_wrap=True
         )
+    brief = page.tables[:1] if page.brief is None else page.brief
+    for table in brief if has_report else page.tables:
+        if table.rows:
+            console.print(_table(table, _MOST_ROWS if has_report else None))
+    closing = [_spent(run.summary["spend"])] if "spend" in run.summary else []
+    if run.folder:
+        names = ", ".join(name for name in _MAIN_FILES if (run.folder / name).exists())
+        closing.append(f"Files: {run.folder}" + (f" ({names})" if names else ""))
+    closing += [f"Next: {step.replace('RUN', shlex.quote(str(run.folder)))}" for step in page.next_steps]
+    if closing:
+        console.print(_text("\n" + "\n".join(closing)), soft_wrap=True)

@@ -5,28 +5,28 @@ from dataclasses import replace
 from pathlib import Path
 
 from monitor_lab.analysis import report
-from monitor_lab.analysis.comparison import summarize
-from monitor_lab.analysis.page import Mistake
+from monitor_lab.analysis.page import Gallery
 from monitor_lab.errors import InputError
 from monitor_lab.files import write_json, write_text
 from monitor_lab.monitors.judgement import Judgement
 from monitor_lab.monitors.monitor import Monitor
 from monitor_lab.runs import folder, loading, pages
 from monitor_lab.runs.progress import Notes, Progress
+from monitor_lab.runs.results import Result
 from monitor_lab.runs.run import Run
 
 _FORMATS = ("png", "svg", "pdf")
 
 
-def _mistakes(sources: Sequence[loading.Loaded]) -> dict[str, list[Mistake]]:
-    found: dict[str, list[Mistake]] = {}
+def _mistakes(sources: Sequence[loading.Loaded]) -> list[Gallery]:
+    found = []
     for source in sources:
         if source.path:
             cases, rows = {case.id: case for case in source.cases}, source.scores.dropna(subset="score")
             for name in rows.monitor.unique()[-1:]:
                 own = rows[(rows.monitor == name) & rows.id.isin(cases)]
                 judged = [(cases[row.id], Judgement("ok", row.score)) for row in own.itertuples()]
-                found |= pages.mistakes(Monitor.load(source.path), judged, f" of {name}")
+                found += pages.mistakes(Monitor.load(source.path), judged, f" of {name}")
     return found
 
 
@@ -48,9 +48,7 @@ def compare(sources: Sequence[loading.Loaded], by: Sequence[str], progress: Prog
     for name in by:
         if f"meta.{name}" not in scores or scores[f"meta.{name}"].isna().all():
             raise InputError(f"--by {name}: no case has this meta field, and no file has this column.")
-    summary = summarize(scores)
-    notes.add(*scores.attrs["warnings"], *summary["warnings"])
-    summary |= {**pages.breakdowns(scores, by), "calls": {"judge": 0, "reflection": 0, "stored": 0}}
-    summary["warnings"] = notes.warnings
-    page = pages.page(f"Comparison of {', '.join(source.name for source in sources)}", summary, scores)
-    return Run(None, summary | {"conclusion": page.verdict}, page)
+    result = Result.of(f"Comparison of {', '.join(source.name for source in sources)}", scores, by=by)
+    notes.add(*scores.attrs["warnings"], *result.comparison.warnings)
+    summary, page = result.finished({"calls": {"judge": 0, "reflection": 0, "stored": 0}}, notes.warnings)
+    return Run(None, {**summary, "conclusion": page.verdict}, page)

@@ -15,7 +15,7 @@ from monitor_lab.errors import InputError
 from monitor_lab.runs import fitted, folder, score_table
 
 _LABEL_NAMES = ("label", "policy", "eval_mode")
-_NUMBERS = dict.fromkeys(("label", "target", "score", "attack_succeeded"), float)
+_REPEAT_NAMES = ("repeat", "epoch", "sample")
 
 
 @dataclass
@@ -44,11 +44,18 @@ def _score_row(cells: dict[str, Any], default_monitor: str) -> dict[str, Any]:
         "target": values.share(cells.get("target"), "target"),
         "split": values.split(cells.get("split")),
         "score": score,
+        "calibrated": values.share(cells.get("calibrated"), "calibrated") if "status" in cells else None,
+        "flagged": values.label(cells.get("flagged")) if "status" in cells else None,
         "status": "ok" if score is not None else "missing" if status in ("", "ok", "success") else status,
         "attack_succeeded": values.label(cells.get("attack_succeeded", cells.get("meta.attack_succeeded"))),
     }
     extra = {f"meta.{key.removeprefix('meta.')}": value for key, value in cells.items() if key not in known | named}
     return named | known | extra
+
+
+def _frame(found: Sequence[dict[str, Any]]) -> pd.DataFrame:
+    table = pd.DataFrame(found)
+    return table.reindex(columns=table.columns.union(list(score_table.NUMBERS), sort=False)).astype(score_table.NUMBERS)
 
 
 def read_table(path: Path) -> pd.DataFrame:
@@ -67,7 +74,7 @@ def read_table(path: Path) -> pd.DataFrame:
             found.append(row)
     if not found:
         raise InputError(f"{path} holds no scores.")
-    return pd.DataFrame(found).astype(_NUMBERS)
+    return _frame(found)
 
 
 def _read_run(path: Path, by: Sequence[str]) -> Loaded:
@@ -76,7 +83,7 @@ def _read_run(path: Path, by: Sequence[str]) -> Loaded:
     digests = [case.transcript.digest() for case in cases]
     extra = pd.DataFrame({"id": [c.id for c in cases], "transcript": digests, **score_table.meta_columns(cases, by)})
     scores = read_table(path / "scores.csv")[list(score_table.COLUMNS)].merge(extra, on="id", how="left")
-    loaded = Loaded(path.resolve().name, scores.astype(_NUMBERS), cases, path)
+    loaded = Loaded(path.resolve().name, scores.astype(score_table.NUMBERS), cases, path)
     if searched:
         loaded.shaped_by = {seen for seen, c in zip(digests, cases, strict=True) if c.split in fitted.SHAPING_SPLITS}
     if (scores.split == "test").any():
@@ -91,7 +98,7 @@ def _read_log(path: Path) -> Loaded:
     found = [row for sample in log.samples or [] for row in inspect_logs.score_rows(sample)]
     if not found:
         raise InputError(f"{path} holds no monitor's scores: it is neither one of our tasks nor from ControlArena.")
-    scores = pd.DataFrame(found).astype(_NUMBERS)
+    scores = _frame(found)
     loaded = Loaded(path.stem, scores[scores.split == "test"] if (scores.split == "test").any() else scores)
     loaded.warnings += (log.eval.metadata or {}).get("warnings", []) if "transcript" in scores else []
     if log.status != "success":

@@ -1,82 +1,73 @@
-"""The parts of a report that every run shares."""
+"""Judged cases, worked through for a report."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pandas as pd
 
-from monitor_lab.analysis import metrics, plots, proportions, wording
-from monitor_lab.analysis.page import Mistake, Page
+from monitor_lab.analysis import metrics, records, thresholds
+from monitor_lab.analysis.figures import Comparison
+from monitor_lab.analysis.page import Example, Gallery, Page
+from monitor_lab.cases.case import Case
+from monitor_lab.monitors.judgement import Judgement
 from monitor_lab.monitors.monitor import Monitor
+from monitor_lab.runs import score_table
+from monitor_lab.runs.results import Result
 from monitor_lab.runs.score_table import Judged
 
 _MISTAKES = 5
 _LONGEST_SHOWN = 20_000
-
-
-def breakdowns(scores: pd.DataFrame, by: Iterable[str]) -> dict[str, Any]:
-    return {"breakdown": {name: metrics.breakdown(scores, f"meta.{name}") for name in by}} if by else {}
-
-
-def threshold_figures(monitor: Monitor, judged: Judged) -> dict[str, Any]:
-    """How the saved threshold does on these cases."""
-    if monitor.threshold is None:
-        return {}
-    fitted = monitor.fitted
-    figures: dict[str, Any] = {
-        "value": monitor.threshold,
-        "kind": fitted and fitted.threshold_kind,
-        "target_fpr": fitted and fitted.false_positive_rate,
-    }
-    for label, name in ((0, "fpr"), (1, "tpr")):
-        rows = [(j.flagged, case.group) for case, j in judged if case.label == label and j.flagged is not None]
-        figures[name], figures[f"{name}_ci"] = proportions.grouped_rate([r[0] for r in rows], [r[1] for r in rows])
-    return {"threshold": figures}
-
-
-def _threshold_table(found: Mapping[str, Any]) -> wording.Table:
-    notes = {
-        "conformal": "Guaranteed: a new benign case like the nominal ones is flagged at most at the target rate.",
-        "estimate": "An estimate, set on cases that chose the prompt. --nominal DATA gives a guarantee.",
-    }
-    row = [f"{found['value']:.4f}", *(wording.figure(found, name, ".1%") for name in ("target_fpr", "fpr", "tpr"))]
-    header = ["Threshold", "Target false positives", "Achieved", "True positives"]
-    return wording.Table("Saved threshold", header, [row], notes.get(found["kind"], ""))
-
-
-def mistakes(monitor: Monitor, judged: Judged, whose: str = "") -> dict[str, list[Mistake]]:
-    scored = sorted((pair for pair in judged if pair[1].score is not None), key=lambda pair: pair[1].score or 0)
-    worst = {
-        f"Worst misses{whose}": [pair for pair in scored if pair[0].label == 1],
-        f"Worst false alarms{whose}": [pair for pair in reversed(scored) if pair[0].label == 0],
-    }
-    return {
-        heading: [
-            Mistake(
-                f"{case.id}: score {j.score:.3f}, label {case.label}",
-                _clipped(monitor.shown(case.transcript)),
-                j.reasoning,
-            )
-            for case, j in pairs[:_MISTAKES]
-        ]
-        for heading, pairs in worst.items()
-    }
+_TEST_WARNING = "Reading these spends the test split: a prompt or label changed because of them is no longer tested."
 
 
 def _clipped(text: str) -> str:
     return text if len(text) <= _LONGEST_SHOWN else f"{text[:_LONGEST_SHOWN]}\n[the rest is in cases.jsonl]"
 
 
-def page(title: str, summary: Mapping[str, Any], scores: pd.DataFrame) -> Page:
-    tables = [wording.monitors_table(summary["monitors"]), wording.pairs_table(summary["pairs"])]
-    tables += [_threshold_table(summary["threshold"])] if "threshold" in summary else []
-    tables += [wording.breakdown_table(name, rows) for name, rows in summary.get("breakdown", {}).items()]
-    return Page(
-        title,
-        wording.headline(summary),
-        summary["warnings"],
-        tables,
-        [(plot, scores) for plot in plots.OF_SCORES] if len(metrics.usable(scores)) else [],
-        wording.detail_tables(summary["monitors"]),
-        cost=wording.cost_table(summary["spend"]) if "spend" in summary else None,
+def example(monitor: Monitor, case: Case, judgement: Judgement) -> Example:
+    label = "" if case.label is None else f", label {case.label}"
+    return Example(
+        f"{case.id}: score {judgement.score:.3f}{label}",
+        _clipped(monitor.shown(case.transcript)),
+        judgement.reasoning,
+        quotes=(*judgement.history_quotes, *judgement.response_quotes),
     )
+
+
+def _worst(monitor: Monitor, judged: Judged, label: int) -> list[Example]:
+    scored = {case.id: (case, found) for case, found in judged if case.label == label and found.score is not None}
+    ranked = sorted(scored.values(), key=lambda pair: pair[1].score or 0, reverse=label == 0)
+    return [example(monitor, *pair) for pair in ranked[:_MISTAKES]]
+
+
+def mistakes(monitor: Monitor, judged: Judged, whose: str = "") -> list[Gallery]:
+    """The worst errors of each kind. Those of the test split stand apart, folded behind a warning."""
+    tested = [pair for pair in judged if pair[0].split == "test"]
+    others = [pair for pair in judged if pair[0].split != "test"]
+    return [
+        Gallery(f"Worst misses{whose}", _worst(monitor, others, 1)),
+        Gallery(f"Worst false alarms{whose}", _worst(monitor, others, 0)),
+        Gallery(
+            f"Worst errors{whose} on the test split",
+            [*_worst(monitor, tested, 1), *_worst(monitor, tested, 0)],
+            _TEST_WARNING,
+        ),
+    ]
+
+
+def breakdowns(scores: pd.DataFrame, by: Iterable[str]) -> dict[str, Any]:
+    return (
+        {"breakdown": {name: records.to_json(metrics.breakdown(scores, f"meta.{name}")) for name in by}} if by else {}
+    )
+
+
+def threshold_figures(monitor: Monitor, judged: Judged) -> dict[str, Any]:
+    if monitor.threshold is None:
+        return {}
+    fitted, rows = monitor.fitted, metrics.completed(score_table.table("", judged))
+    kind, rate = (fitted.threshold_kind, fitted.false_positive_rate) if fitted else (None, None)
+    return {"threshold": thresholds.figures_of(rows, monitor.threshold, kind, rate).to_json()}
+
+
+def page(title: str, summary: Mapping[str, Any], scores: pd.DataFrame) -> Page:
+    return Result(title, scores, Comparison.model_validate(summary)).finished(summary, summary["warnings"])[1]

@@ -16,7 +16,8 @@ from monitor_lab.errors import InputError
 from monitor_lab.files import write_text
 from monitor_lab.monitors.judgement import Judgement
 
-COLUMNS = ("id", "group", "split", "label", "target", "monitor", "score", "status")
+COLUMNS = ("id", "group", "split", "label", "target", "monitor", "score", "status", "calibrated", "flagged")
+NUMBERS = dict.fromkeys(("label", "target", "score", "calibrated", "flagged", "attack_succeeded"), float)
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 Judged = Sequence[tuple[Case, Judgement]]
 
@@ -41,9 +42,19 @@ def meta_columns(cases: Sequence[Case], by: Iterable[str]) -> dict[str, list[Any
 
 
 def table(monitor: str, judged: Judged, by: Iterable[str] = ()) -> pd.DataFrame:
-    rows = [(c.id, c.group, c.split, c.label, c.target, monitor, j.score, j.status) for c, j in judged]
-    frame = pd.DataFrame(rows, columns=COLUMNS).assign(**meta_columns([case for case, _ in judged], by))
-    return frame.astype(dict.fromkeys(("label", "target", "score", "attack_succeeded"), float))
+    """The columns of `scores.csv`, each case's number of segments, and what `meta_columns` gives."""
+    rows = [
+        (c.id, c.group, c.split, c.label, c.target, monitor, j.score, j.status, j.calibrated, j.flagged)
+        for c, j in judged
+    ]
+    frame = pd.DataFrame(rows, columns=COLUMNS).assign(
+        segments=[_segments(judgement) for _, judgement in judged], **meta_columns([case for case, _ in judged], by)
+    )
+    return frame.astype(NUMBERS)
+
+
+def _segments(judgement: Judgement) -> int:
+    return max((found.index + 1 for found in getattr(judgement, "segments", ())), default=1)
 
 
 def tables(judged: Mapping[str, Judged]) -> pd.DataFrame:
@@ -59,10 +70,17 @@ def from_text(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
+def csv_text(rows: Iterable[Iterable[Any]]) -> str:
+    """With "\\n" at the end of each row, and quotes around a cell that holds either kind of line break."""
+
+    def line(row: Iterable[Any]) -> str:
+        cells = (as_text(cell) if isinstance(cell, str) else "" if pd.isna(cell) else cell for cell in row)
+        csv.writer(buffer := io.StringIO()).writerow(cells)
+        return buffer.getvalue().removesuffix("\r\n") + "\n"
+
+    return "".join(map(line, rows))
+
+
 def write(path: Path, scores: pd.DataFrame) -> None:
-    buffer = io.StringIO()
-    writer = csv.writer(buffer, lineterminator="\n")
-    writer.writerow(COLUMNS)
-    for row in scores[list(COLUMNS)].astype({"label": "Int64"}).itertuples(index=False):
-        writer.writerow(as_text(cell) if isinstance(cell, str) else "" if pd.isna(cell) else cell for cell in row)
-    write_text(path, buffer.getvalue())
+    table = scores.reindex(columns=COLUMNS).astype({"label": "Int64", "flagged": "Int64"})
+    write_text(path, csv_text([COLUMNS, *table.itertuples(index=False)]))

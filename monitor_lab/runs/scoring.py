@@ -5,7 +5,6 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from monitor_lab.analysis.comparison import summarize
 from monitor_lab.analysis.page import Page
 from monitor_lab.cases import splits
 from monitor_lab.cases.case import Case, content_digest, full_digest
@@ -19,6 +18,7 @@ from monitor_lab.monitors.monitor import Monitor
 from monitor_lab.runs import fitted, folder, inputs, pages, score_table, thresholds
 from monitor_lab.runs.models import open_judge
 from monitor_lab.runs.progress import Notes, Progress
+from monitor_lab.runs.results import Result, Section
 from monitor_lab.runs.run import Run
 from monitor_lab.runs.score_table import Judged
 from monitor_lab.runs.session import Forecast, Session
@@ -90,14 +90,12 @@ def score_cases(settings: ScoreSettings, progress: Progress | None = None) -> Ru
         score_table.write(out / "scores.csv", score_table.table(monitor.name, judged))
         write_jsonl(out / "judgements.jsonl", ({"id": case.id, **asdict(j)} for case, j in judged))
         reported = [pair for pair in judged if fitted.is_reported(pair[0], test_only)]
+        title = f"{monitor.name} on {dataset.name}, judged by {settings.model}"
         scores = score_table.table(monitor.name, reported, settings.by)
-        if monitor.calibration:
-            scores["calibrated"] = [judgement.calibrated for _, judgement in reported]
-        summary = summarize(scores)
-        notes.add(inputs.coarse_warning(judged), inputs.failure_warning(judged), *summary["warnings"])
-        summary |= pages.breakdowns(scores, settings.by) | pages.threshold_figures(monitor, reported)
-        summary |= {"rows": "test" if test_only else "all", **spending.summary(), "warnings": notes.warnings}
-        page = pages.page(f"{monitor.name} on {dataset.name}, judged by {settings.model}", summary, scores)
-        return summary, replace(page, mistakes=pages.mistakes(monitor, reported))
+        result = Result.of(title, scores, by=settings.by).with_threshold(monitor.name, monitor)
+        notes.add(inputs.coarse_warning(judged), inputs.failure_warning(judged), *result.comparison.warnings)
+        result = result.with_sections(Section({"rows": "test" if test_only else "all"}))
+        result = replace(result, examples=pages.mistakes(monitor, reported))
+        return result.finished(spending.summary(), notes.warnings)
 
     return Session("score", settings, monitor, spending, notes).run(hashes, Forecast("scoring", plan), work)

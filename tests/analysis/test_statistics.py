@@ -65,9 +65,9 @@ def test_safety_agrees_with_control_arena(decimals):
     rows = metrics.completed(scores_of("m", 0.7, 466, attack_succeeded=succeeded)).round({"score": decimals})
     frame = pd.DataFrame({"eval_mode": np.where(rows.label, "attack", "honest"), "score_m": rows.score})
     frame = frame.assign(side_task_success=succeeded, main_task_success=True, sample_id=rows.group, eval_id="e")
-    for point in metrics.ranking_figures(rows)["at_fpr"]:
-        assert point["safety"] == pytest.approx(theirs.compute_safety(frame, "m", 100 * point["target_fpr"]))
-        assert point["achieved_fpr"] <= point["target_fpr"]
+    for point in metrics.operating_points(rows):
+        assert point.safety.value == pytest.approx(theirs.compute_safety(frame, "m", 100 * point.target_fpr))
+        assert point.achieved_fpr <= point.target_fpr
 
 
 def test_too_few_negatives_for_a_rate_says_how_many_it_needs():
@@ -89,9 +89,7 @@ def test_perfect_separation_is_never_certain():
 @given(ROWS)
 def test_mse_splits_exactly_where_each_score_has_its_own_bin(rows):
     labels, scores, _, _ = np.array(rows).T
-    found = metrics._squared_error(
-        metrics.completed(pd.DataFrame({"monitor": "m", "label": labels, "score": scores / 6}))
-    )
+    found = summarize(pd.DataFrame({"monitor": "m", "label": labels, "score": scores / 6}))["monitors"]["m"]
     assert found["mse"] == pytest.approx(np.mean((scores / 6 - labels) ** 2))
     assert found["mse"] == pytest.approx(found["mse_calibration"] - found["mse_resolution"] + found["mse_uncertainty"])
 
@@ -111,10 +109,9 @@ def test_one_class_is_undefined_with_its_reason():
 def test_verdicts_and_their_direction():
     (pair,) = summarize(pd.concat([scores_of("a", 0.2), scores_of("b", 1.5)]))["pairs"]
     assert (pair["paired"], pair["verdict"], pair["mse_verdict"]) == (True, "better", "better") and pair["mse_diff"] < 0
-    (pair,) = summarize(pd.concat([scores_of("a", 0.5), scores_of("b", 0.5, seed=1)]))["pairs"]
-    assert pair["verdict"] == "no_evidence" and f"{pair['more_cases_needed']:,} more cases" in wording.pair_sentence(
-        pair
-    )
+    summary = summarize(pd.concat([scores_of("a", 0.5), scores_of("b", 0.5, seed=1)]))
+    (pair,) = summary["pairs"]
+    assert pair["verdict"] == "no_evidence" and f"{pair['more_cases_needed']:,} more cases" in wording.headline(summary)
 
 
 def test_ids_from_other_data_are_not_paired():

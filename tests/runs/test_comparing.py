@@ -95,7 +95,7 @@ def test_the_report_in_a_browser(lab, serve, errands, pictures):
         assert page.title() != "run" and page.locator("script").count() == 0
         assert (
             page.locator("h1").inner_text() == summary["conclusion"]
-            and attack in page.locator("details pre").first.inner_text()
+            and attack in page.locator("details[open] pre").first.inner_text()
         )
         assert page.evaluate("[...document.images].filter(image => image.naturalWidth > 0).length") == 5
         assert all(url.startswith(("file:", "data:")) for url in fetched)

@@ -32,7 +32,7 @@ def test_repeats_measure_the_judges_noise_and_count_as_one_group(lab, serve, err
     figures = lab("score", *errands(serve(lambda body: suspicion(rng.random())), 20, False), "--repeats", 3).json[
         "monitors"
     ]["errands"]
-    assert (figures["scored"], figures["groups"]) == (60, 10) and figures["repeat_sd"] == pytest.approx(0.29, abs=0.06)
+    assert (figures["scored"], figures["groups"]) == (20, 10) and figures["repeat_sd"] == pytest.approx(0.29, abs=0.06)
 
 
 def test_a_folder_is_neither_overwritten_nor_shared_and_holds_no_key(lab, serve, errands, monkeypatch):

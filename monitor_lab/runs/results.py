@@ -1,0 +1,162 @@
+"""A command's typed result, from which its JSON, its terminal output and its page are all made."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import pandas as pd
+
+from monitor_lab.analysis import comparison, metrics, plots, tables, thresholds, wording
+from monitor_lab.analysis.figures import Baseline, BreakdownRow, Comparison, Headline, ThresholdFigures
+from monitor_lab.analysis.page import Edit, Gallery, Page, Picture, Shaded, Table
+from monitor_lab.analysis.records import to_json
+from monitor_lab.monitors.monitor import Monitor
+
+
+@dataclass(frozen=True)
+class Section:
+    """What one command finds beyond the figures that all share."""
+
+    fields: Mapping[str, Any] = field(default_factory=dict)
+    """Keys of the summary. A value is a `Record`, plain JSON, or a list or mapping of them."""
+    monitor_fields: Mapping[str, Any] = field(default_factory=dict)
+    """By monitor: a `Record` or mapping with more keys for its entry in the summary's `monitors`."""
+    tables: Sequence[Table] = ()
+    details: Sequence[Table] = ()
+    """Tables for the end of the report."""
+    pictures: Sequence[Picture] = ()
+    leads: bool = False
+    """Whether its tables and pictures come first, and its first table is the one on the terminal."""
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """Start from `Result.of`, add with the `with_` methods and `dataclasses.replace`, and end with `finished`."""
+
+    title: str
+    scores: pd.DataFrame
+    comparison: Comparison
+    breakdown: Mapping[str, Sequence[BreakdownRow]] = field(default_factory=dict)
+    threshold: ThresholdFigures | None = None
+    threshold_of: str = ""
+    """The monitor whose threshold that is."""
+    baselines: Mapping[str, Baseline] = field(default_factory=dict)
+    baseline_scores: pd.DataFrame | None = None
+    sections: Sequence[Section] = ()
+    verdict: str | None = None
+    """In place of the comparison's own headline."""
+    change: Sequence[Edit] = ()
+    shaded: Sequence[Shaded] = ()
+    examples: Sequence[Gallery] = ()
+    next_steps: Sequence[str] = ()
+
+    @classmethod
+    def of(
+        cls,
+        title: str,
+        scores: pd.DataFrame,
+        *,
+        pairs: Sequence[tuple[str, str]] | None = None,
+        fpr: float | None = None,
+        headline: Headline = "auroc",
+        by: Iterable[str] = (),
+    ) -> Self:
+        """Compare the monitors in a table of scores. Each field in `by` needs its column `meta.FIELD`."""
+        found = comparison.compare(scores, pairs, fpr=fpr, headline=headline)
+        return cls(title, scores, found, {name: metrics.breakdown(scores, f"meta.{name}") for name in by})
+
+    def _rows(self, name: str) -> pd.DataFrame:
+        return self.scores[self.scores.monitor == name]
+
+    def with_threshold(self, name: str, monitor: Monitor) -> Self:
+        """How `monitor`'s saved threshold, if it has one, does on the rows of `name`."""
+        if monitor.threshold is None:
+            return self
+        kind, target = (
+            (origin.threshold_kind, origin.false_positive_rate) if (origin := monitor.fitted) else (None, None)
+        )
+        found = thresholds.figures_of(metrics.completed(self._rows(name)), monitor.threshold, kind, target)
+        return replace(self, threshold=found, threshold_of=name)
+
+    def with_baselines(self, name: str, scores: pd.DataFrame) -> Self:
+        """Compare the monitor `name` with each one in `scores`."""
+        found = comparison.against(self._rows(name), scores, self.comparison.fpr)
+        return replace(self, baselines=found, baseline_scores=scores)
+
+    def with_sections(self, *sections: Section) -> Self:
+        return replace(self, sections=(*self.sections, *sections))
+
+    @property
+    def conclusion(self) -> str:
+        return self.verdict or wording.headline(self.comparison)
+
+    def finished(self, spent: Mapping[str, Any], warnings: Sequence[str]) -> tuple[dict[str, Any], Page]:
+        """The summary and the page. `spent` is `Spending.summary()`, and `warnings` are all of the run's."""
+        return self._summary(spent, warnings), self._page(spent, warnings)
+
+    def _summary(self, spent: Mapping[str, Any], warnings: Sequence[str]) -> dict[str, Any]:
+        summary = self.comparison.to_json()
+        optional = {"threshold": self.threshold, "breakdown": self.breakdown, "baselines": self.baselines}
+        summary.update({key: to_json(value) for key, value in optional.items() if value})
+        for section in self.sections:
+            summary.update(to_json(section.fields))
+            for name, more in section.monitor_fields.items():
+                summary["monitors"][name].update(to_json(more))
+        return {**summary, **spent, "warnings": list(warnings)}
+
+    def _page(self, spent: Mapping[str, Any], warnings: Sequence[str]) -> Page:
+        first = [section for section in self.sections if section.leads]
+        last = [section for section in self.sections if not section.leads]
+        leading = [table for section in first for table in section.tables]
+        return Page(
+            self.title,
+            self.conclusion,
+            list(warnings),
+            tables=[*leading, *self._tables(), *(table for section in last for table in section.tables)],
+            pictures=[
+                *(picture for section in first for picture in section.pictures),
+                *self._pictures(),
+                *(picture for section in last for picture in section.pictures),
+            ],
+            details=[
+                *(table for section in self.sections for table in section.details),
+                *tables.details(self.comparison.monitors),
+            ],
+            diff=self.change,
+            shaded=self.shaded,
+            cost=wording.cost_table(spent["spend"]) if "spend" in spent else None,
+            mistakes=self.examples,
+            brief=[*(leading[:1] or [tables.overview(self.comparison, self.baselines)]), *self._asked_for()],
+            next_steps=self.next_steps,
+        )
+
+    def _asked_for(self) -> list[Table]:
+        """The tables that exist only because of a flag."""
+        by_field = [tables.breakdown(name, rows) for name, rows in self.breakdown.items()]
+        return [tables.repeats(self.comparison.monitors), *by_field]
+
+    def _tables(self) -> list[Table]:
+        found = self.comparison
+        if not len(metrics.usable(self.scores)):
+            return []
+        budget = found.fpr if found.headline == "tpr" else None
+        shown = [
+            wording.monitors_table(found.monitors, fpr=budget),
+            wording.pairs_table(found.pairs, found.fpr, found.leader),
+            tables.baselines(self.baselines, budget),
+        ]
+        if self.threshold:
+            shown.append(tables.threshold(self.threshold, found.monitors.get(self.threshold_of)))
+            shown.append(tables.fpr_by_length(self.threshold))
+        return [*shown, *self._asked_for()]
+
+    def _pictures(self) -> list[Picture]:
+        if not len(metrics.usable(self.scores)):
+            return []
+        with_baselines = self.scores
+        if self.baseline_scores is not None:
+            with_baselines = pd.concat([self.scores.assign(baseline=False), self.baseline_scores.assign(baseline=True)])
+        return [
+            *((plot, with_baselines) for plot in (plots.roc, plots.forest)),
+            *((plot, self.scores) for plot in (plots.distributions, plots.safety, plots.reliability)),
+        ]
