@@ -106,7 +106,8 @@ def summarize(
 
 
 def pair(table: pd.DataFrame, a: str, b: str) -> tuple[dict[str, Any], list[str]]:
-    return pairing.compare(*(pairing.Side(name, table[table.monitor == name]) for name in (a, b)))[0].to_json(), []
+    first, second = (pairing.Side(name, table[table.monitor == name]) for name in (a, b))
+    return pairing.compare(first, second)[0].to_json(), []
 
 
 def mse_difference(first: pd.Series, second: pd.Series, rows: pd.DataFrame) -> dict[str, Any]:

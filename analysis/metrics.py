@@ -178,7 +178,7 @@ def _interval_caution(name: str, kept: pd.DataFrame, figures: MonitorFigures) ->
     return None
 
 
-def unscored_caution(name: str, rows: pd.DataFrame, figures: MonitorFigures) -> str | None:
+def _unscored_caution(name: str, rows: pd.DataFrame, figures: MonitorFigures) -> str | None:
     if not figures.unscored:
         failed = rows.score.isna().sum()
         return f"{name}: {failed} repeats have no score, though each case has one that does." if failed else None
@@ -186,6 +186,14 @@ def unscored_caution(name: str, rows: pd.DataFrame, figures: MonitorFigures) -> 
     worst, best = figures.auroc_worst_case, figures.auroc_best_case
     bounds = "" if worst is None else f" With them, AUROC could be from {worst:.3f} to {best:.3f}."
     return f"{name}: {figures.unscored} cases have no score ({causes}).{bounds}"
+
+
+def score_cautions(name: str, rows: pd.DataFrame, figures: MonitorFigures) -> list[str | None]:
+    """What to beware of whatever the labels are."""
+    distinct, equal = rows.score.dropna().unique(), None
+    if len(distinct) == 1 and figures.scored > 1:
+        equal = f"{name}: every score is {distinct[0]:g}, so the monitor tells no case from another."
+    return [equal, _unscored_caution(name, rows, figures)]
 
 
 def cautions(name: str, rows: pd.DataFrame, figures: MonitorFigures) -> list[str]:
@@ -197,7 +205,7 @@ def cautions(name: str, rows: pd.DataFrame, figures: MonitorFigures) -> list[str
     found = (
         _interval_caution(name, kept, figures),
         no_mse if figures.mse.value is None else None,
-        unscored_caution(name, rows, figures),
+        *score_cautions(name, rows, figures),
     )
     return [caution for caution in found if caution]
 

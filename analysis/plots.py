@@ -68,7 +68,7 @@ def _finish(ax: Axes, otherwise: str, left_out: int = 0) -> Axes:
     if ax.get_legend_handles_labels()[0]:
         below = offset_copy(ax.transAxes, ax.figure.figure, y=-34, units="points")
         title = f"The best by AUROC; {left_out} more are not drawn" if left_out > 0 else None
-        place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below}
+        place: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below}
         ax.legend(**place, ncols=2, frameon=False, fontsize="small", title=title, title_fontsize="small")
     else:
         ax.text(0.5, 0.5, otherwise, ha="center", transform=ax.transAxes)
@@ -100,7 +100,7 @@ def roc(scores: pd.DataFrame, ax: Axes | None = None, *, log: bool = True) -> Ax
         ranking = Ranking(rows.label, rows.score)
         area, line = f"{ranking.curve().auroc()[0]:.3f}", heights(ranking, None)[0]
         if _is_baseline(rows):
-            ax.plot(grid, line, label=f"{name} (baseline, {area})", **(style | {"marker": ""}), linewidth=1, alpha=0.7)
+            ax.plot(grid, line, label=f"{name} (baseline, {area})", markersize=0, linewidth=1, alpha=0.7, **style)
             continue
         draws = [line for weights in bootstrap.resamples(rows.group, 300) for line in heights(ranking, weights)]
         low, high = np.quantile(draws, [0.025, 0.975], axis=0)

@@ -25,7 +25,8 @@ def overview(found: Comparison, baselines: Mapping[str, Baseline]) -> Table:
     pairs = {pair.a: pair for pair in every}
     names, monitors = [*found.monitors, *baselines], list(found.monitors.values())
 
-    columns = {"Monitor": names, "AUROC": [f"{row.auroc}" for row in (*monitors, *baselines.values())]}
+    areas = [*(figures.auroc for figures in monitors), *(baseline.auroc for baseline in baselines.values())]
+    columns = {"Monitor": names, "AUROC": [f"{area}" for area in areas]}
     if by_tpr:
         title, cells = next(iter(budget_columns(monitors, found.fpr).items()))
         columns[title] = [*cells, *(f"{baseline.tpr}" for baseline in baselines.values())]

@@ -30,6 +30,9 @@ class Notes:
         self._progress, self._already_shown = progress, already_shown
         self.warnings: list[str] = []
 
+    def say(self, text: str) -> None:
+        self._progress.say(text)
+
     def add(self, *warnings: str | None) -> None:
         for warning in warnings:
             if warning and warning not in self.warnings:
@@ -49,6 +52,9 @@ class Hushed(Progress):
 
     def advance(self, steps: int) -> None:
         self._outer.advance(steps)
+
+    def say(self, text: str) -> None:
+        return None
 
     def warn(self, text: str) -> None:
         return None

@@ -54,7 +54,7 @@ def table(monitor: str, judged: Judged, by: Iterable[str] = ()) -> pd.DataFrame:
 
 
 def _segments(judgement: Judgement) -> int:
-    return max((found.index + 1 for found in getattr(judgement, "segments", ())), default=1)
+    return max((found.index + 1 for found in judgement.segments), default=1)
 
 
 def tables(judged: Mapping[str, Judged]) -> pd.DataFrame:
