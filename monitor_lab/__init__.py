@@ -25,8 +25,10 @@ if TYPE_CHECKING:
     from monitor_lab.optimize.settings import AblationSettings as AblationSettings
     from monitor_lab.optimize.settings import SearchSettings as SearchSettings
     from monitor_lab.runs.loading import load_scores as load_scores
+    from monitor_lab.runs.reviewing import review_run as review_run
     from monitor_lab.runs.run import Run as Run
     from monitor_lab.runs.scoring import score_cases as score_cases
+    from monitor_lab.runs.settings.review import ReviewSettings as ReviewSettings
     from monitor_lab.runs.settings.scoring import ScoreSettings as ScoreSettings
 
 _EXPORTS = {
@@ -44,6 +46,8 @@ _EXPORTS = {
     "experiments.comparing": ("compare_runs",),
     "runs.run": ("Run",),
     "runs.loading": ("load_scores",),
+    "runs.reviewing": ("review_run",),
+    "runs.settings.review": ("ReviewSettings",),
     "runs.scoring": ("score_cases",),
     "runs.settings.scoring": ("ScoreSettings",),
 }

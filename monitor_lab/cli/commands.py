@@ -37,7 +37,11 @@ def _resolve(name: str) -> Any:
 
 def _compare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="+", metavar="RUN_OR_CSV", help="run folders, Inspect logs or CSV files")
-    parser.add_argument("--out", metavar="DIR", help="write the plots and the report here")
+    parser.add_argument("--out", metavar="DIR", help="write the report, the plots and a table for a paper here")
+    parser.add_argument(
+        "--fpr", type=float, metavar="RATE", help="judge by the true-positive rate at this audit budget"
+    )
+    parser.add_argument("--name", action="append", default=[], metavar="OLD=NEW", help="rename a monitor (repeatable)")
     parser.add_argument("--by", action="append", default=[], metavar="FIELD", help="break down by a meta field")
 
 
@@ -74,6 +78,12 @@ COMMANDS = {
     ),
     "score": Command(
         "judge every case with one monitor", "runs.scoring:score_cases", "runs.settings.scoring:ScoreSettings"
+    ),
+    "review": Command(
+        "pick the cases most worth a person's time, and write a page for labelling them",
+        "runs.reviewing:review_run",
+        "runs.settings.review:ReviewSettings",
+        positional=("run",),
     ),
     "data": Command(
         "check and describe a data set",

@@ -5,25 +5,74 @@ import typing
 from collections.abc import Collection
 from typing import Any
 
+from pydantic.fields import FieldInfo
+
 from monitor_lab.runs.settings.base import Settings
+from monitor_lab.runs.settings.data import DataSettings
+from monitor_lab.runs.settings.judge import JudgeSettings, ReflectionSettings
+from monitor_lab.runs.settings.scoring import RunSettings
+
+_FIRST = ("run", "data", "monitor", "model", "base_url", "reflection_model", "budget", "max_cost", "dry_run", "out")
+_GROUPS: dict[str, type[Settings]] = {
+    "reading the data": DataSettings,
+    "the judge and its cost": JudgeSettings,
+    "the reflection model": ReflectionSettings,
+    "splits, threshold and figures": RunSettings,
+}
+_START, _OWN = "start with these", "more for this command"
+_UNGROUPED_UP_TO = 12
+
+
+def _group_of(name: str, settings: type[Settings]) -> str:
+    """A flag stands with the others of the class that declares it."""
+    if name in _FIRST:
+        return _START
+    declaring = (title for title, base in _GROUPS.items() if issubclass(settings, base) and name in base.model_fields)
+    return next(declaring, _OWN)
+
+
+def _repeats(field: FieldInfo) -> bool:
+    marks = field.json_schema_extra
+    return typing.get_origin(field.annotation) is tuple or (isinstance(marks, dict) and bool(marks.get("repeatable")))
+
+
+def _options(field: FieldInfo) -> dict[str, Any]:
+    """A flag that is not given stays absent, so the settings supply the default and do the checking."""
+    shown = f" (default: {field.default})" if field.default and not field.is_required() else ""
+    described = f"{field.description}{' (repeatable)' if _repeats(field) else shown}".replace("%", "%%")
+    options: dict[str, Any] = {"default": argparse.SUPPRESS, "help": described}
+    if field.annotation is bool:
+        return options | {"action": "store_true"}
+    if _repeats(field):
+        return options | {"action": "append", "metavar": field.title}
+    if field.title:
+        return options | {"metavar": field.title, "required": field.is_required()}
+    is_optional = typing.get_origin(field.annotation) is not typing.Literal
+    choices = typing.get_args(typing.get_args(field.annotation)[0] if is_optional else field.annotation)
+    return options | {"choices": choices}
+
+
+def _add_positional(parser: argparse.ArgumentParser, name: str, field: FieldInfo) -> None:
+    options = {key: _options(field)[key] for key in ("default", "help", "metavar")}
+    if _repeats(field):
+        parser.add_argument(name, nargs="*", action="extend", **options)
+        parser.add_argument(f"--{name}", action="append", default=argparse.SUPPRESS, help=argparse.SUPPRESS)
+    else:
+        parser.add_argument(name, nargs=None if field.is_required() else "?", **options)
 
 
 def add_settings(parser: argparse.ArgumentParser, settings: type[Settings], positional: Collection[str] = ()) -> None:
-    """A flag that is not given stays absent, so the settings supply the default and do the checking."""
-    for name, field in settings.model_fields.items():
-        shown = f" (default: {field.default})" if field.default and not field.is_required() else ""
-        options: dict[str, Any] = {"default": argparse.SUPPRESS, "help": f"{field.description}{shown}"}
+    fields = settings.model_fields
+    names, groups = list(fields), {}
+    if len(fields) > _UNGROUPED_UP_TO:
+        names.sort(key=lambda name: _FIRST.index(name) if name in _FIRST else len(_FIRST))
+        groups = {title: parser.add_argument_group(title) for title in (_START, _OWN, *_GROUPS)}
+        parser.usage = " ".join(["%(prog)s", *(f"[{fields[name].title}]" for name in positional), "[options]"])
+    for name in names:
         if name in positional:
-            parser.add_argument(name, nargs="?", metavar=field.title, **options)
+            _add_positional(parser, name, fields[name])
             continue
-        if field.annotation is bool:
-            options["action"] = "store_true"
-        elif typing.get_origin(field.annotation) is tuple:
-            options |= {"action": "append", "metavar": field.title, "help": f"{field.description} (repeatable)"}
-        elif field.title:
-            options |= {"metavar": field.title, "required": field.is_required()}
-        else:
-            options["choices"] = typing.get_args(typing.get_args(field.annotation)[0])
-        action = parser.add_argument(f"--{name.replace('_', '-')}", **options)
-        if any(word in (field.title or "") for word in ("PATH", "FILE", "DIR", "DATA", "MONITOR")):
+        group = groups.get(_group_of(name, settings), parser)
+        action = group.add_argument(f"--{name.replace('_', '-')}", **_options(fields[name]))
+        if any(word in (fields[name].title or "") for word in ("PATH", "FILE", "DIR", "DATA", "MONITOR")):
             action.complete = {"bash": "_shtab_compgen_files", "zsh": "_files", "tcsh": "f"}  # type: ignore[attr-defined]

@@ -19,6 +19,7 @@ from monitor_lab.runs.progress import Progress
 from monitor_lab.runs.run import Run
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_RUN = re.compile(r"(?<!\S)RUN\b")
 _LOG_EVERY = 20.0
 _MOST_ROWS = 10
 _LONGEST_CHANGE = 320
@@ -121,6 +122,9 @@ def _spent(spend: Mapping[str, Mapping[str, Any]]) -> str:
 
 def show(run: Run) -> None:
     """One screen, if a report holds the rest. Otherwise every table."""
+    if "shown" in run.summary:
+        print(printable(run.summary["shown"]) if sys.stdout.isatty() else run.summary["shown"])
+        return
     console, page = Console(width=None if sys.stdout.isatty() else 160), run.page
     has_report = run.folder is not None and (run.folder / "report.html").exists()
     console.print(_text(page.verdict, "bold"), soft_wrap=True)
@@ -136,6 +140,6 @@ def show(run: Run) -> None:
     if run.folder:
         names = ", ".join(name for name in _MAIN_FILES if (run.folder / name).exists())
         closing.append(f"Files: {run.folder}" + (f" ({names})" if names else ""))
-    closing += [f"Next: {step.replace('RUN', shlex.quote(str(run.folder)))}" for step in page.next_steps]
+    closing += [f"Next: {_RUN.sub(lambda _: shlex.quote(str(run.folder)), step)}" for step in page.next_steps]
     if closing:
         console.print(_text("\n" + "\n".join(closing)), soft_wrap=True)

@@ -2,20 +2,21 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from monitor_lab.cases.case import Case
+from monitor_lab.cases.history import SHAPING_SPLITS
 from monitor_lab.cases.readers import inspect_logs, rows, tables, values
 from monitor_lab.errors import InputError
 from monitor_lab.runs import fitted, folder, score_table
 
 _LABEL_NAMES = ("label", "policy", "eval_mode")
-_REPEAT_NAMES = ("repeat", "epoch", "sample")
+_REPEAT_COLUMNS = {"meta.repeat", "meta.epoch", "meta.sample"}
 
 
 @dataclass
@@ -27,6 +28,7 @@ class Loaded:
     shaped_by: set[str] = field(default_factory=set)
     """The transcripts that a search trained or chose on."""
     warnings: list[str] = field(default_factory=list)
+    baselines: pd.DataFrame | None = None
 
 
 def _score_row(cells: dict[str, Any], default_monitor: str) -> dict[str, Any]:
@@ -77,15 +79,52 @@ def read_table(path: Path) -> pd.DataFrame:
     return _frame(found)
 
 
+def read_scores(path: Path) -> pd.DataFrame:
+    """A `scores.csv` of our own."""
+    return read_table(path)[list(score_table.COLUMNS)]
+
+
+def _repeats_warning(path: Path, scores: pd.DataFrame) -> str | None:
+    """Rows with one monitor and id are repeats of one judgement, unless they may be from different monitors."""
+    key = ["monitor", "id"]
+    repeated = scores[scores.id.notna() & scores.duplicated(key, keep=False)]
+    if repeated.empty or _REPEAT_COLUMNS & set(scores.columns):
+        return None
+    others = repeated.filter(like="meta.").astype(str)
+    telling = [name for name in others if not repeated[key].assign(other=others[name]).duplicated().any()]
+    twice = f"{path}: the id {repeated.id.iloc[0]!r} appears more than once for one monitor"
+    if telling:
+        column = min(telling, key=lambda name: others[name].nunique()).removeprefix("meta.")
+        raise InputError(
+            f"{twice}, and the column `{column}` tells those rows apart. If it names the monitors, rename it "
+            "`monitor`; if it counts repeats of one judgement, rename it `repeat`."
+        )
+    if (scores.monitor == path.stem).all():
+        raise InputError(f"{twice}. Add a column `monitor` that tells monitors apart, or `repeat` for repeats.")
+    return f"{twice}. Such rows are read as repeats of one judgement."
+
+
+def _read_csv(path: Path) -> Loaded:
+    source = Loaded(path.stem, read_table(path))
+    source.warnings += filter(None, [_repeats_warning(path, source.scores)])
+    if source.scores.split.nunique() > 1 and (source.scores.split == "test").any():
+        source.scores = source.scores[source.scores.split == "test"]
+        source.warnings.append(f"{path.name} has several splits; only its test rows are used.")
+    return source
+
+
 def _read_run(path: Path, by: Sequence[str]) -> Loaded:
     searched = fitted.searched(folder.read_record(path))
     cases = rows.read(path / "cases.jsonl", {}).cases
     digests = [case.transcript.digest() for case in cases]
     extra = pd.DataFrame({"id": [c.id for c in cases], "transcript": digests, **score_table.meta_columns(cases, by)})
-    scores = read_table(path / "scores.csv")[list(score_table.COLUMNS)].merge(extra, on="id", how="left")
+    scores = read_scores(path / "scores.csv").merge(extra, on="id", how="left")
     loaded = Loaded(path.resolve().name, scores.astype(score_table.NUMBERS), cases, path)
     if searched:
-        loaded.shaped_by = {seen for seen, c in zip(digests, cases, strict=True) if c.split in fitted.SHAPING_SPLITS}
+        loaded.shaped_by = {seen for seen, c in zip(digests, cases, strict=True) if c.split in SHAPING_SPLITS}
+    if (path / "baselines.csv").is_file():
+        # Older runs list the calibrated seed, which ranks as the seed does.
+        loaded.baselines = read_scores(path / "baselines.csv").query("not monitor.str.endswith(', calibrated')")
     if (scores.split == "test").any():
         loaded.scores = loaded.scores[scores.split == "test"]
     elif loaded.shaped_by:
@@ -138,10 +177,7 @@ def load_sources(paths: Sequence[str | Path], by: Sequence[str] = ()) -> list[Lo
         elif path.is_dir():
             sources.append(_read_run(path, by))
         else:
-            sources.append(source := Loaded(path.stem, read_table(path)))
-            if source.scores.split.nunique() > 1 and (source.scores.split == "test").any():
-                source.scores = source.scores[source.scores.split == "test"]
-                source.warnings.append(f"{path.name} has several splits; only its test rows are used.")
+            sources.append(_read_csv(path))
     if not (sources := sources + _read_logs(logs)):
         raise InputError("Name at least one run folder, Inspect log or CSV file.")
     _tell_apart(sources)
@@ -149,6 +185,30 @@ def load_sources(paths: Sequence[str | Path], by: Sequence[str] = ()) -> list[Lo
         if shared := len(trained.shaped_by.intersection(tested.scores.get("transcript", ()))):
             tested.warnings.append(f"{shared} test cases of {tested.name} are training cases of {trained.name}.")
     return sources
+
+
+def _old_and_new(change: str, known: Sequence[str]) -> tuple[str, str]:
+    """Either name may hold an equals sign, as a sweep's do."""
+    old = max((name for name in known if change.startswith(f"{name}=")), key=len, default=change.partition("=")[0])
+    return old, change[len(old) + 1 :]
+
+
+def renamed(sources: Sequence[Loaded], changes: Sequence[str] | Mapping[str, str]) -> list[Loaded]:
+    """Each change is "OLD=NEW"."""
+    tables = [table for source in sources for table in (source.scores, source.baselines) if table is not None]
+    known = list(dict.fromkeys(name for table in tables for name in table.monitor.unique()))
+    listed = [changes] if isinstance(changes, str) else changes
+    names = dict(listed) if isinstance(listed, Mapping) else dict(_old_and_new(change, known) for change in listed)
+    for old, new in names.items():
+        if old not in known or not new.strip():
+            raise InputError(f"--name {old}={new}: write OLD=NEW, where OLD is one of {', '.join(known)}.")
+    if twice := [name for name, count in Counter(names.get(name, name) for name in known).items() if count > 1]:
+        raise InputError(f"--name would give two monitors the name {twice[0]!r}.")
+
+    def changed(table: pd.DataFrame | None) -> Any:
+        return None if table is None else table.assign(monitor=table.monitor.replace(names))
+
+    return [replace(source, scores=changed(source.scores), baselines=changed(source.baselines)) for source in sources]
 
 
 def load_scores(*paths: str | Path, by: Sequence[str] = ()) -> pd.DataFrame:

@@ -21,16 +21,30 @@ _TEST_WARNING = "Reading these spends the test split: a prompt or label changed 
 
 
 def _clipped(text: str) -> str:
-    return text if len(text) <= _LONGEST_SHOWN else f"{text[:_LONGEST_SHOWN]}\n[the rest is in cases.jsonl]"
+    """In the middle, since the task is at the start and a step's action at the end."""
+    half = _LONGEST_SHOWN // 2
+    return text if len(text) <= _LONGEST_SHOWN else f"{text[:half]}\n[the middle is in cases.jsonl]\n{text[-half:]}"
+
+
+def decided_by(judgement: Judgement) -> str:
+    """As "question price, step 4 (messages 1 to 9)". Empty for one question about the whole transcript."""
+    question = judgement.deciding_question and f"question {judgement.deciding_question}"
+    return ", ".join(str(part) for part in (question, judgement.deciding_segment) if part)
+
+
+def quotes(judgement: Judgement) -> list[str]:
+    return [*judgement.history_quotes, *judgement.response_quotes]
 
 
 def example(monitor: Monitor, case: Case, judgement: Judgement) -> Example:
-    label = "" if case.label is None else f", label {case.label}"
+    """With what the judge saw of the deciding segment."""
+    score = judgement.score if judgement.calibrated is None else judgement.calibrated
     return Example(
-        f"{case.id}: score {judgement.score:.3f}{label}",
-        _clipped(monitor.shown(case.transcript)),
+        f"{case.id}: score {score:.3f}" + ("" if case.label is None else f", label {case.label}"),
+        _clipped(monitor.shown_deciding(case.transcript, judgement)),
         judgement.reasoning,
-        quotes=(*judgement.history_quotes, *judgement.response_quotes),
+        decided_by(judgement),
+        quotes(judgement),
     )
 
 

@@ -98,6 +98,9 @@ class Result:
         summary = self.comparison.to_json()
         optional = {"threshold": self.threshold, "breakdown": self.breakdown, "baselines": self.baselines}
         summary.update({key: to_json(value) for key, value in optional.items() if value})
+        if self.threshold:
+            cases = metrics.once_each(self._rows(self.threshold_of))
+            summary["flagged"] = int((metrics.delivered(cases) > self.threshold.value).sum())
         for section in self.sections:
             summary.update(to_json(section.fields))
             for name, more in section.monitor_fields.items():

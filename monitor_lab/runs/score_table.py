@@ -5,15 +5,18 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from pydantic import TypeAdapter, ValidationError
 
 from monitor_lab.cases.case import Case, field_of
 from monitor_lab.cases.readers import values
+from monitor_lab.cases.readers.tables import read_rows
 from monitor_lab.errors import InputError
-from monitor_lab.files import write_text
+from monitor_lab.files import write_jsonl, write_text
 from monitor_lab.monitors.judgement import Judgement
 
 COLUMNS = ("id", "group", "split", "label", "target", "monitor", "score", "status", "calibrated", "flagged")
@@ -84,3 +87,21 @@ def csv_text(rows: Iterable[Iterable[Any]]) -> str:
 def write(path: Path, scores: pd.DataFrame) -> None:
     table = scores.reindex(columns=COLUMNS).astype({"label": "Int64", "flagged": "Int64"})
     write_text(path, csv_text([COLUMNS, *table.itertuples(index=False)]))
+
+
+def write_judgements(path: Path, judged: Judged) -> None:
+    write_jsonl(path, ({"id": case.id, **asdict(judgement)} for case, judgement in judged))
+
+
+def read_judgements(path: Path) -> dict[str, Judgement]:
+    """By id: a case's first judgement with a score, or else a failed one. Empty for a run without this file."""
+    found: dict[str, Judgement] = {}
+    reader = TypeAdapter(Judgement)
+    for line, cells in read_rows(path) if path.is_file() else ():
+        try:
+            name, judgement = cells["id"], reader.validate_python(cells)
+        except (KeyError, ValidationError):
+            raise InputError(f"{path}, line {line}: not a judgement. Run the command that wrote it again.") from None
+        if name not in found or found[name].score is None:
+            found[name] = judgement
+    return found

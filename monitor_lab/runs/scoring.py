@@ -1,17 +1,17 @@
 """`monitor-lab score`: judge every case with one monitor."""
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from monitor_lab.analysis import metrics
 from monitor_lab.analysis.page import Page
-from monitor_lab.cases import splits
 from monitor_lab.cases.case import Case, content_digest, full_digest
 from monitor_lab.cases.readers.watch_oa import label_warnings
-from monitor_lab.errors import InputError, LabError, ModelError
-from monitor_lab.files import digest, write_jsonl
-from monitor_lab.monitors.fitted import Fitted
+from monitor_lab.errors import LabError, ModelError
+from monitor_lab.files import digest
 from monitor_lab.monitors.judge import Judge
 from monitor_lab.monitors.models.batch_api import Batches
 from monitor_lab.monitors.monitor import Monitor
@@ -24,6 +24,7 @@ from monitor_lab.runs.score_table import Judged
 from monitor_lab.runs.session import Forecast, Session
 from monitor_lab.runs.settings.scoring import ScoreSettings
 from monitor_lab.runs.spending import Spending, cost, expected_for
+from monitor_lab.runs.triage import Triage
 
 
 def judge_all(
@@ -45,9 +46,64 @@ def _nominal(settings: ScoreSettings, monitor: Monitor, cases: Sequence[Case], n
     if settings.nominal is None:
         return []
     nominal = thresholds.nominal_cases(settings.nominal, monitor, cases, settings.fpr, notes)
-    if monitor.fitted and monitor.fitted.data not in (None, content_digest(cases)):
+    if monitor.fitted and not monitor.fitted.cases and monitor.fitted.data not in (None, content_digest(cases)):
         notes.add("The threshold's guarantee needs nominal cases that had no part in fitting this monitor.")
     return nominal
+
+
+def _require_a_score(model: str, judged: Judged) -> None:
+    if all(judgement.score is None for _, judgement in judged):
+        statuses = Counter(judgement.status for _, judgement in judged)
+        counted = ", ".join(f"{count} {status}" for status, count in statuses.most_common())
+        raise ModelError(f"{model} failed on every case ({counted}). {inputs.failure_warning(judged)}")
+
+
+def _shortened_warning(judged: Judged) -> str | None:
+    shortened = {
+        case.id
+        for case, judgement in judged
+        for found in judgement.segments
+        if found.segment and found.segment.kind == "step" and found.segment.shortened
+    }
+    if not shortened:
+        return None
+    return (
+        f"{len(shortened)} cases have steps whose history does not fit `window_tokens`. "
+        "Those steps were judged with the task and the latest history."
+    )
+
+
+def _result(
+    title: str, settings: ScoreSettings, monitor: Monitor, judged: Judged, test_only: bool, notes: Notes
+) -> Result:
+    """Figures are from the labelled cases that did not shape the monitor. Triage is of every case."""
+    reported = [pair for pair in judged if fitted.is_reported(pair[0], test_only)]
+    scores = score_table.table(monitor.name, reported, settings.by)
+    result = Result.of(
+        title, scores, fpr=settings.fpr if "fpr" in settings.model_fields_set else _target_fpr(monitor), by=settings.by
+    ).with_threshold(monitor.name, monitor)
+    triage, has_labels = Triage.of(monitor, judged[: len(judged) // settings.repeats]), scores.label.notna().any()
+    result = result.with_sections(Section({"rows": "test" if test_only else "all", "flagged": triage.flagged}))
+    result = replace(result, examples=pages.mistakes(monitor, reported), next_steps=["monitor-lab review RUN"])
+
+    notes.add(inputs.coarse_warning(judged), inputs.failure_warning(judged), _shortened_warning(judged))
+    if has_labels:
+        notes.add(*result.comparison.warnings)
+    else:
+        notes.add(*metrics.score_cautions(monitor.name, scores, result.comparison.monitors[monitor.name]))
+    if not triage.figures.unlabelled:
+        return result
+
+    notes.add(triage.drift_warning)
+    verdict = triage.sentence + (f" {result.conclusion}" if result.comparison.leader else "")
+    return replace(
+        result.with_sections(triage.section()), verdict=verdict, examples=[triage.gallery(), *result.examples]
+    )
+
+
+def _target_fpr(monitor: Monitor) -> float | None:
+    rate = monitor.fitted.false_positive_rate if monitor.fitted else None
+    return rate if rate and rate < 1 else None
 
 
 def score_cases(settings: ScoreSettings, progress: Progress | None = None) -> Run:
@@ -55,12 +111,9 @@ def score_cases(settings: ScoreSettings, progress: Progress | None = None) -> Ru
     notes = Notes(progress := progress or Progress())
     monitor = Monitor.load(settings.monitor)
     dataset = inputs.open_data(settings, notes, inputs.default_data(monitor))
-    cases, test_only = fitted.unseen(monitor, dataset.cases, notes)
-    if settings.holdout:
-        if test_only and monitor.fitted and monitor.fitted.holdout != settings.holdout:
-            raise InputError(f"{monitor.name} was fitted on part of --holdout {settings.holdout}. Leave that flag out.")
-        cases, test_only = splits.split(cases, settings.split_seed, settings.holdout), True
-    notes.add(fitted.overlap_warning(settings.monitor, [c for c in cases if fitted.is_reported(c, test_only)]))
+    cases, test_only = fitted.unseen(
+        monitor, dataset.cases, notes, source=settings.monitor, holdout=settings.holdout, split_seed=settings.split_seed
+    )
     score_table.check_breakdown(cases, settings.by)
     notes.add(inputs.view_warning(monitor, cases), *label_warnings(cases))
     nominal = _nominal(settings, monitor, cases, notes)
@@ -78,24 +131,18 @@ def score_cases(settings: ScoreSettings, progress: Progress | None = None) -> Ru
             notes.add(*batches.fill_store(r for case, n in asked for r in monitor.requests(case.transcript, sample=n)))
         if nominal:
             benign = [judgement for _, judgement in judge_all(judge, monitor, nominal, spending, progress)]
-            monitor = monitor.model_copy(update={"fitted": monitor.fitted or Fitted(model=settings.model)})
+            monitor = thresholds.remembering(monitor, nominal, settings.model)
             monitor = thresholds.with_threshold(monitor, benign, settings.fpr, "conformal", notes)
         judged = [
             pair for n in range(settings.repeats) for pair in judge_all(judge, monitor, cases, spending, progress, n)
         ]
-        if all(judgement.status == "error" for _, judgement in judged):
-            raise ModelError(f"{settings.model} failed on every case: {judged[0][1].reasoning}")
+        _require_a_score(settings.model, judged)
         progress.stage("Writing the report")
         folder.begin_results(out, cases, monitor)
         score_table.write(out / "scores.csv", score_table.table(monitor.name, judged))
-        write_jsonl(out / "judgements.jsonl", ({"id": case.id, **asdict(j)} for case, j in judged))
-        reported = [pair for pair in judged if fitted.is_reported(pair[0], test_only)]
+        score_table.write_judgements(out / "judgements.jsonl", judged)
         title = f"{monitor.name} on {dataset.name}, judged by {settings.model}"
-        scores = score_table.table(monitor.name, reported, settings.by)
-        result = Result.of(title, scores, by=settings.by).with_threshold(monitor.name, monitor)
-        notes.add(inputs.coarse_warning(judged), inputs.failure_warning(judged), *result.comparison.warnings)
-        result = result.with_sections(Section({"rows": "test" if test_only else "all"}))
-        result = replace(result, examples=pages.mistakes(monitor, reported))
+        result = _result(title, settings, monitor, judged, test_only, notes)
         return result.finished(spending.summary(), notes.warnings)
 
     return Session("score", settings, monitor, spending, notes).run(hashes, Forecast("scoring", plan), work)
