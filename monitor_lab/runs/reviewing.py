@@ -53,7 +53,9 @@ def _verdict(picks: Sequence[Pick], among: int, is_pool: bool) -> str:
         return f"{len(picks)} of {among:,} unlabelled cases are picked for review."
     if not among:
         return "There is nothing to review: every scored case is in the test split, whose labels are never picked."
-    return f"The judge disputes {f'these {len(picks)}' if picks else 'none of the'} labels, of {among:,} outside the test split."
+    if not picks:
+        return f"The judge disputes none of the {among:,} labels outside the test split."
+    return f"{len(picks)} of the {among:,} labels outside the test split are picked, as those that the judge disputes most."
 
 
 def review_run(settings: ReviewSettings, progress: Progress | None = None) -> Run:
