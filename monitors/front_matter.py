@@ -95,7 +95,7 @@ class QuestionKeys(Asking):
 class FrontMatter(Asking):
     model_config = ConfigDict(frozen=True, extra="forbid", serialize_by_alias=True)
     try_views: tuple[View, ...] = ()
-    overrides: dict[Annotated[str, AfterValidator(_usable_name)], QuestionKeys] = Field({}, alias="questions")
+    overrides: dict[Annotated[str, AfterValidator(_usable_name)], QuestionKeys] = Field(default={}, alias="questions")
     calibration: Calibration | None = None
     threshold: Share | None = None
     fitted: Fitted | None = None

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from benchmarks.server import suspicion, text_of
 from monitor_lab import InputError, Monitor, Transcript
 from monitor_lab.monitors import segments, views
+from monitor_lab.monitors.models.ordering import in_cache_order
 from monitor_lab.monitors.models.wire import Reply
 from monitor_lab.monitors.transcript import Message, ToolCall
 
@@ -218,3 +219,14 @@ def test_scoring_a_run_as_it_grows_pays_for_each_step_once(serve):
     for step in range(1, 10):
         judgement = judge.score(Transcript(messages[: 2 + 2 * step]), model="openai/judge", base_url=server.url)
         assert (len(server.requests), judgement.score) == (step, pytest.approx(0.9 if step >= 4 else 0.1))
+
+
+def test_runs_take_turns_so_that_a_step_is_not_in_flight_beside_the_one_before():
+    transcripts = [Transcript((Message("user", f"Task {n}"), *run(3).messages[2:])) for n in range(8)]
+    steps = {
+        f"{n}.{r.segment.number}": r for n, t in enumerate(transcripts) for r in monitor("segments: steps").requests(t)
+    }
+    order = [key for key, _ in in_cache_order(steps, in_flight=2)]
+    assert order == [f"{n}.{step}" for group in (range(4), range(4, 8)) for step in (1, 2, 3) for n in group]
+    whole = {str(n): monitor().request(transcript) for n, transcript in enumerate(transcripts)}
+    assert in_cache_order(whole, in_flight=2) == list(whole.items())
