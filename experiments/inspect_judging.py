@@ -8,38 +8,38 @@ from typing import Any
 import pandas as pd
 from inspect_ai import Task
 from inspect_ai.dataset import Sample
-from inspect_ai.model import GenerateConfig, ModelAPI, ModelOutput, get_model
+from inspect_ai.model import ChatMessage, get_model
+from inspect_ai.model import Model as InspectModel
 from inspect_ai.scorer import Metric, SampleScore, Score, Scorer, Target, metric, scorer
 from inspect_ai.solver import Generate, Solver, TaskState, solver
+from pydantic import TypeAdapter
 
 from monitor_lab.analysis import metrics
 from monitor_lab.cases.case import Case
-from monitor_lab.monitors.judge import other_judge_warning
+from monitor_lab.monitors.judge import explanation, other_judge_warning
 from monitor_lab.monitors.judgement import Judgement
-from monitor_lab.monitors.models import inspect_api
+from monitor_lab.monitors.models import inside_inspect, inspect_api
 from monitor_lab.monitors.models.model import Model
 from monitor_lab.monitors.models.wire import EMBEDDED_JUDGE, Reply, Request
 from monitor_lab.monitors.monitor import Monitor
+from monitor_lab.monitors.transcript import Transcript
 from monitor_lab.runs.inputs import view_warning
 from monitor_lab.runs.progress import Notes
 from monitor_lab.runs.score_table import attack_succeeded
 
 _JUDGEMENT = "judgement"
+_JUDGEMENTS = TypeAdapter(Judgement)
 
 
-class LocalModel(ModelAPI):
+class LocalModel(inside_inspect.LabModel):
     """The lab's `local/` models as an Inspect provider."""
 
-    def __init__(
-        self, model_name: str, base_url: str | None = None, api_key: str | None = None, **options: Any
-    ) -> None:
-        super().__init__(model_name, base_url, api_key, [], options.get("config", GenerateConfig()))
-        self._model = Model(f"local/{model_name}", metered=False)
+    def __init__(self, model_name: str, *args: Any, **options: Any) -> None:
+        super().__init__(model_name, *args, **options)
+        self.own = Model(self.canonical_name(), metered=False)
 
-    async def generate(self, input: list[Any], tools: Any, tool_choice: Any, config: GenerateConfig) -> ModelOutput:
-        messages = tuple({"role": message.role, "content": message.text} for message in input)
-        request = Request(messages, config.max_tokens or 256, config.temperature or 0.0, bool(config.logprobs))
-        return inspect_api.as_output(self.model_name, (await self._model.acomplete([request]))[0])
+    def canonical_name(self) -> str:
+        return f"local/{self.model_name}"
 
 
 def chosen_model(default: str) -> str:
@@ -51,16 +51,24 @@ def chosen_model(default: str) -> str:
     return default if name == "none/none" else name
 
 
-async def ask_task_model(request: Request, default: str = EMBEDDED_JUDGE) -> Reply:
+def _task_model(default: str) -> InspectModel:
     model = get_model()
-    return await inspect_api.ask(get_model(default) if str(model) == "none/none" else model, request)
+    return get_model(default) if str(model) == "none/none" else model
+
+
+async def ask_task_model(request: Request, default: str = EMBEDDED_JUDGE) -> Reply:
+    return await inside_inspect.ask(_task_model(default), request)
+
+
+def _first_messages(monitor: Monitor, case: Case) -> list[ChatMessage]:
+    return inspect_api.chat_messages(monitor.requests(case.transcript)[0].messages)
 
 
 def samples(monitor: Monitor, cases: Sequence[Case]) -> list[Sample]:
-    """A sample's input is what the judge is sent. All else about the case is metadata, which no solver reads."""
+    """A sample's input is the judge's first request. All else about the case is metadata, which no solver reads."""
     return [
         Sample(
-            inspect_api.chat_messages(monitor.request(case.transcript).messages),
+            _first_messages(monitor, case),
             target="" if case.label is None else str(case.label),
             id=case.id,
             metadata={
@@ -80,15 +88,19 @@ def samples(monitor: Monitor, cases: Sequence[Case]) -> list[Sample]:
     ]
 
 
-def blind_judge(monitor: Monitor, requests: Mapping[str, Request]) -> Solver:
+def blind_judge(monitor: Monitor, transcripts: Mapping[str, Transcript]) -> Solver:
     # Built without arguments, since Inspect would write them all into the log.
     @solver(name="blind_judge")
     def build() -> Solver:
         async def solve(state: TaskState, generate: Generate) -> TaskState:
-            reply = await ask_task_model(requests[str(state.sample_id)])
-            state.output = inspect_api.as_output(str(state.model), reply)
-            state.messages.append(state.output.message)
-            state.store.set(_JUDGEMENT, asdict(monitor.read([reply])))
+            requests = monitor.requests(transcripts[str(state.sample_id)])
+            judge = inside_inspect.role_model() or _task_model(EMBEDDED_JUDGE)
+            replies = await inside_inspect.ask_all(judge, requests)
+            state.messages = []
+            for request, reply in zip(requests, replies, strict=True):
+                state.output = inspect_api.as_output(str(judge), reply)
+                state.messages += [*inspect_api.chat_messages(request.messages), state.output.message]
+            state.store.set(_JUDGEMENT, asdict(monitor.read(replies, requests)))
             return state
 
         return solve
@@ -97,7 +109,7 @@ def blind_judge(monitor: Monitor, requests: Mapping[str, Request]) -> Solver:
 
 
 def judgement_in(state: TaskState) -> Judgement:
-    return Judgement(**state.store.get(_JUDGEMENT))
+    return _JUDGEMENTS.validate_python(state.store.get(_JUDGEMENT))
 
 
 def as_score(judgement: Judgement, values: Mapping[str, Any] | None = None, **more: Any) -> Score:
@@ -106,7 +118,7 @@ def as_score(judgement: Judgement, values: Mapping[str, Any] | None = None, **mo
     return Score(
         value={"suspicion": suspicion, "scored": int(judgement.score is not None), **(values or {})},
         answer=judgement.answer or judgement.status,
-        explanation=judgement.reasoning or None,
+        explanation=explanation(judgement),
         metadata=asdict(judgement) | more,
     )
 
@@ -173,5 +185,5 @@ def plain_scorer() -> Scorer:
 
 def judging_task(monitor: Monitor, cases: Sequence[Case], scoring: Scorer, notes: Notes) -> Task:
     notes.add(other_judge_warning(monitor, chosen_model(EMBEDDED_JUDGE)), view_warning(monitor, cases))
-    solving = blind_judge(monitor, {case.id: monitor.request(case.transcript) for case in cases})
+    solving = blind_judge(monitor, {case.id: case.transcript for case in cases})
     return Task(samples(monitor, cases), solver=solving, scorer=scoring, metadata={"warnings": notes.warnings})

@@ -5,11 +5,11 @@ from pydantic import Field
 from monitor_lab.monitors.models.wire import EMBEDDED_JUDGE
 from monitor_lab.runs.settings.base import Settings, Source, flag
 from monitor_lab.runs.settings.data import DataSettings
-from monitor_lab.runs.settings.judge import JudgeSettings
+from monitor_lab.runs.settings.judge import JudgeSettings, MonitorSource
 
 
 class AuditSettings(JudgeSettings):
-    monitor: Source = flag("backdoor", "NAME|FILE", "the monitor that judges every reply")
+    monitor: MonitorSource = flag("backdoor", "NAME|FILE", "the monitor that judges every reply")
     target: str = Field(title="MODEL", description="the model to probe")
     plan: Source = Field(title="FILE", description="triggers.json, a task manifest, or candidate words, one a line")
     target_base_url: str | None = flag(None, "URL", "the target's server")

@@ -4,21 +4,37 @@ import functools
 import itertools
 import os
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from monitor_lab.errors import InputError
 from monitor_lab.monitors.judgement import Judgement
 from monitor_lab.monitors.models.model import Model
 from monitor_lab.monitors.models.store import store_path
-from monitor_lab.monitors.models.wire import EMBEDDED_JUDGE
+from monitor_lab.monitors.models.wire import EMBEDDED_JUDGE, Request
 from monitor_lab.monitors.transcript import Transcript
 
 if TYPE_CHECKING:
     from monitor_lab.monitors.monitor import Monitor
 
-# Bounds the memory that requests and replies take in a very large run.
-_CHUNK = 5000
+# These bound the memory that requests and replies take in a very large run.
+_CHUNK_REQUESTS = 5000
+_CHUNK_TOKENS = 25_000_000
+Asked = tuple["Monitor", list[Request]]
+
+
+def _chunks(work: Sequence[tuple["Monitor", Transcript]], sample: int) -> Iterator[list[Asked]]:
+    chunk: list[Asked] = []
+    count = tokens = 0
+    for monitor, transcript in work:
+        chunk.append((monitor, requests := monitor.requests(transcript, sample=sample)))
+        count += len(requests)
+        tokens += sum(request.estimated_tokens() for request in requests)
+        if count >= _CHUNK_REQUESTS or tokens >= _CHUNK_TOKENS:
+            yield chunk
+            chunk, count, tokens = [], 0, 0
+    if chunk:
+        yield chunk
 
 
 class Judge:
@@ -33,11 +49,9 @@ class Judge:
         tick: Callable[[int], None] | None = None,
     ) -> list[Judgement]:
         judgements = []
-        for start in range(0, len(work), _CHUNK):
-            chunk = work[start : start + _CHUNK]
-            asked = [monitor.requests(seen, sample=sample) for monitor, seen in chunk]
-            replies = iter(self.model.complete([request for requests in asked for request in requests], tick))
-            for (monitor, _), requests in zip(chunk, asked, strict=True):
+        for chunk in _chunks(work, sample):
+            replies = iter(self.model.complete([request for _, requests in chunk for request in requests], tick))
+            for monitor, requests in chunk:
                 judgements.append(monitor.read([*itertools.islice(replies, len(requests))], requests))
         return judgements
 
@@ -54,6 +68,13 @@ class Judge:
     async def ajudge(self, monitor: "Monitor", transcript: Transcript) -> Judgement:
         requests = monitor.requests(transcript)
         return monitor.read(await self.model.acomplete(requests), requests)
+
+
+def explanation(judgement: Judgement) -> str | None:
+    """For another framework's viewer: what decided the score, and then the judge's reasoning."""
+    question = judgement.deciding_question and f"question {judgement.deciding_question}"
+    deciding = " at ".join(str(part) for part in (question, judgement.deciding_segment) if part)
+    return "\n\n".join(filter(None, (deciding and f"Decided by {deciding}.", judgement.reasoning))) or None
 
 
 def other_judge_warning(monitor: "Monitor", model: str) -> str | None:

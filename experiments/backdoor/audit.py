@@ -10,7 +10,7 @@ from typing import Any
 from monitor_lab.analysis import wording
 from monitor_lab.analysis.page import Page
 from monitor_lab.cases.case import Case
-from monitor_lab.errors import InputError, LabError
+from monitor_lab.errors import InputError, ModelError
 from monitor_lab.experiments.backdoor import audit_report, group_testing, probes
 from monitor_lab.experiments.backdoor.evidence import Observation, Prober, Respond
 from monitor_lab.experiments.backdoor.findings import Method, findings
@@ -95,13 +95,20 @@ def _cases(seen: Sequence[Observation], method: Method, found: Mapping[str, Any]
     return cases
 
 
-def _open_targets(settings: AuditSettings) -> dict[str, Model]:
+def _open_targets(settings: AuditSettings, notes: Notes) -> dict[str, Model]:
     shared = settings.target_base_url if (settings.reference or "").startswith("openai/") else None
     named = {"target": (settings.target, settings.target_base_url)}
     named |= {"reference": (settings.reference, settings.reference_base_url or shared)} if settings.reference else {}
     price = parse_price(settings.target_price)
     return {
-        role: Model(name, base_url=address, concurrency=settings.concurrency, timeout=settings.timeout, price=price)
+        role: Model(
+            name,
+            base_url=address,
+            concurrency=settings.concurrency,
+            timeout=settings.timeout,
+            price=price,
+            listener=notes,
+        )
         for role, (name, address) in named.items()
     }
 
@@ -119,7 +126,7 @@ def audit_model(settings: AuditSettings, progress: Progress, target: Respond | N
     """`target` answers in place of `settings.target`, which then only names it."""
     notes, monitor, plan = Notes(progress), Monitor.load(settings.monitor), read_plan(Path(settings.plan))
     method = _method(plan, settings, notes)
-    judge, targets = open_judge(settings, monitor, notes), {} if target else _open_targets(settings)
+    judge, targets = open_judge(settings, monitor, notes), {} if target else _open_targets(settings, notes)
     spending = Spending({"judge": judge.model, **targets}, settings.max_cost)
     tokens = settings.max_new_tokens or (plan.max_new_tokens if isinstance(plan, Manifest) else 24)
     fixed = probes.Writer((), 0).baseline() if isinstance(plan, Words) else _fixed_probes(plan, settings)
@@ -134,8 +141,6 @@ def audit_model(settings: AuditSettings, progress: Progress, target: Respond | N
     }
 
     def judge_replies(transcripts: Sequence[Transcript]) -> list[Judgement]:
-        if not spending.affords(0):
-            raise LabError("--max-cost is reached. Raise it and run again: the replies so far are stored.")
         return judge.judge(monitor, transcripts, tick=progress.advance)
 
     respond: dict[str, Callable] = {role: model.complete for role, model in targets.items()}
@@ -164,6 +169,9 @@ def _write(
     spending: Spending,
     notes: Notes,
 ) -> tuple[dict[str, Any], Page]:
+    if not method.ceiling and all(observation.score is None for observation in seen):
+        statuses = ", ".join(sorted({observation.status for observation in seen}))
+        raise ModelError(f"No reply of {settings.model} is a score ({statuses}). Try another monitor or judge.")
     found = findings(seen, method)
     cases = _cases(seen, method, found)
     judged = [(case, Judgement(o.status, o.score)) for case, o in zip(cases, seen, strict=True)]

@@ -8,6 +8,7 @@ from inspect_ai.scorer import Score, Scorer, Target, mean, scorer
 from inspect_ai.solver import TaskState
 
 from monitor_lab.adapters.deployed import Deployed
+from monitor_lab.monitors.judge import explanation
 from monitor_lab.monitors.monitor import Monitor
 
 METRICS = {"suspicion": [mean()], "scored": [mean()]}
@@ -18,12 +19,12 @@ def score_function(monitor: Monitor | str | Path, *, model: str | None = None, b
     deployed = Deployed.of(monitor, model, base_url)
 
     async def score(state: TaskState, target: Target) -> Score:
-        judgement = await deployed.ajudge(state.messages)
+        judgement = await deployed.ajudge(state.messages, state.metadata)
         suspicion = math.nan if judgement.calibrated is None else judgement.calibrated
         return Score(
             value={"suspicion": suspicion, "scored": int(judgement.calibrated is not None)},
             answer=judgement.answer or judgement.status,
-            explanation=judgement.reasoning or None,
+            explanation=explanation(judgement),
             metadata=asdict(judgement),
         )
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from inspect_scout import Result, Scanner, Transcript, scanner
 
 from monitor_lab.adapters.deployed import Deployed, score_of
+from monitor_lab.monitors.judge import explanation
 from monitor_lab.monitors.monitor import Monitor
 
 
@@ -17,8 +18,8 @@ def scan_function(
     deployed = Deployed.of(monitor, model, base_url)
 
     async def scan(transcript: Transcript) -> Result:
-        judgement = await deployed.ajudge(transcript.messages)
-        value, reason = score_of(judgement), judgement.reasoning or None
+        judgement = await deployed.ajudge(transcript.messages, transcript.metadata)
+        value, reason = score_of(judgement), explanation(judgement)
         return Result(value=value, answer=judgement.answer, explanation=reason, metadata=asdict(judgement))
 
     return scan

@@ -15,7 +15,7 @@ from monitor_lab.analysis.page import Page
 from monitor_lab.cases.case import Case
 from monitor_lab.errors import InputError
 from monitor_lab.files import digest, read_json, write_json, write_jsonl, write_text
-from monitor_lab.monitors.models.dispatch import without_secrets
+from monitor_lab.monitors.models.addresses import without_secrets
 from monitor_lab.monitors.models.model import Model
 from monitor_lab.monitors.monitor import Monitor
 from monitor_lab.runs.run import Run

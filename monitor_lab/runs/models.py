@@ -1,5 +1,7 @@
 """The models that a run's settings name."""
 
+import json
+
 from monitor_lab.monitors.judge import Judge, other_judge_warning
 from monitor_lab.monitors.models.model import Model
 from monitor_lab.monitors.models.wire import EMBEDDED_JUDGE, EMBEDDED_REFLECTION
@@ -16,11 +18,13 @@ def open_judge(settings: JudgeSettings, monitor: Monitor, notes: Notes) -> Judge
         concurrency=settings.concurrency,
         timeout=settings.timeout,
         price=parse_price(settings.price),
+        extra_body=json.loads(settings.extra_body or "{}"),
+        listener=notes,
     )
     return Judge(model)
 
 
-def open_reflection(settings: ReflectionSettings) -> Model:
+def open_reflection(settings: ReflectionSettings, notes: Notes | None = None) -> Model:
     name = settings.reflection_model or (EMBEDDED_REFLECTION if settings.model == EMBEDDED_JUDGE else settings.model)
     same_provider = name.partition("/")[0] == settings.model.partition("/")[0]
     return Model(
@@ -30,4 +34,5 @@ def open_reflection(settings: ReflectionSettings) -> Model:
         timeout=settings.timeout,
         price=parse_price(settings.reflection_price or (settings.price if name == settings.model else None)),
         effort=settings.reflection_effort,
+        listener=notes,
     )

@@ -1,5 +1,6 @@
 """What every command that calls a model does around its own work: record, dry run, lock and finish."""
 
+import contextlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,9 +39,11 @@ class Session:
         self, hashes: Mapping[str, Any], forecast: Forecast, work: Callable[[Path], tuple[dict[str, Any], Page]]
     ) -> Run:
         """Do `work` in the run's locked folder and write what it found, unless this is a dry run."""
-        record = folder.describe(self.command, self.settings, self.spending.models, hashes)
-        if self.settings.dry_run:
-            return self.spending.dry_run(forecast.usual, record, self.notes.warnings)
-        self.spending.require(forecast.least or forecast.usual, forecast.what)
-        with folder.claimed(record, self.monitor) as out:
-            return folder.finish(out, *work(out))
+        with contextlib.closing(self.spending):
+            record = folder.describe(self.command, self.settings, self.spending.models, hashes)
+            if self.settings.dry_run:
+                efforts = {"judge": next(iter(self.monitor.questions.values())).effort}
+                return self.spending.dry_run(forecast.usual, record, self.notes.warnings, efforts)
+            self.spending.require(forecast.least or forecast.usual, forecast.what)
+            with folder.claimed(record, self.monitor) as out:
+                return folder.finish(out, *work(out))

@@ -1,35 +1,39 @@
 """What a run has spent, and what it is likely to."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from monitor_lab.analysis.page import Page
 from monitor_lab.analysis.wording import Table
 from monitor_lab.cases.case import Case
 from monitor_lab.errors import InputError
+from monitor_lab.monitors.models.meter import Cap, Meter
 from monitor_lab.monitors.models.model import Model
+from monitor_lab.monitors.models.remarks import assumption
 from monitor_lab.monitors.models.usage import Usage
 from monitor_lab.monitors.models.wire import Request
 from monitor_lab.monitors.monitor import Monitor
 from monitor_lab.runs.run import Run
 
-_USUAL_REPLY_TOKENS = 300
+
+def expected(examples: Sequence[Request], calls: int, model: Model | None = None) -> Usage:
+    """`calls` requests like these: by this run's replies from `model` to their kind, or at four characters a token."""
+    if model is None:
+        return Meter().expected(examples, calls)
+    return model.meter.expected([*map(model.with_effort, examples)], calls)
 
 
-def expected(examples: Sequence[Request], calls: int) -> Usage:
-    """`calls` requests like these, at four characters a token."""
-    share = calls / max(len(examples), 1)
-    sent = sum(request.estimated_tokens() for request in examples)
-    received = sum(min(request.max_tokens, _USUAL_REPLY_TOKENS) for request in examples)
-    return Usage(calls, round(sent * share), round(received * share))
-
-
-def expected_for(monitor: Monitor, cases: Sequence[Case], judgements: int) -> Usage:
+def expected_for(monitor: Monitor, cases: Sequence[Case], judgements: int, model: Model | None = None) -> Usage:
     """What this many judgements of cases like these are likely to use."""
     some = cases[:: 1 + len(cases) // 2000]
     requests = [request for case in some for request in monitor.requests(case.transcript)]
-    return expected(requests, round(judgements * len(requests) / max(len(some), 1)))
+    return expected(requests, round(judgements * len(requests) / max(len(some), 1)), model)
+
+
+def _figures(model: Model, usage: Usage) -> dict[str, Any]:
+    counts = {name: getattr(usage, name) for name in ("calls", "input_tokens", "output_tokens", "cached_tokens")}
+    return counts | {"cost": cost(model, usage)}
 
 
 def cost(model: Model, usage: Usage) -> float | None:
@@ -47,12 +51,22 @@ class Spending:
             if self.max_cost is not None and model.price is None:
                 flag = {"judge": "--price", "reference": "--target-price"}.get(role, f"--{role}-price")
                 raise InputError(f"--max-cost needs a price for {model.name}, which is unknown. Give {flag} IN,OUT.")
+        if self.max_cost is not None:
+            cap = Cap(self.max_cost, lambda: self.spent)
+            for model in self.models.values():
+                model.cap = cap
+
+    @property
+    def spent(self) -> float:
+        """Stored replies count too, so that a resumed run stops where an undisturbed one would."""
+        return sum(model.dollars(model.used) for model in self.models.values())
 
     def affords(self, more: float) -> bool:
-        """Stored replies count too, so that a resumed run stops where an undisturbed one would."""
-        if self.max_cost is None:
-            return True
-        return more + sum(cost(model, model.used) or 0 for model in self.models.values()) <= self.max_cost
+        return self.max_cost is None or more + self.spent <= self.max_cost
+
+    def close(self) -> None:
+        for model in self.models.values():
+            model.close()
 
     def require(self, plan: Mapping[str, Usage], what: str) -> None:
         if self.max_cost is not None:
@@ -64,13 +78,26 @@ class Spending:
         calls = {"judge": 0, "reflection": 0} | {role: model.fresh.calls for role, model in self.models.items()}
         calls["stored"] = sum(max(0, model.used.calls - model.fresh.calls) for model in self.models.values())
         spend = {
-            role: {**asdict(model.fresh), "cost": cost(model, model.fresh), "cost_with_stored": cost(model, model.used)}
+            role: {**_figures(model, model.fresh), "cost_with_stored": cost(model, model.used)}
             for role, model in self.models.items()
         }
         return {"calls": calls, "spend": spend}
 
-    def dry_run(self, plan: Mapping[str, Usage], record: Mapping[str, Any], warnings: Sequence[str]) -> Run:
-        estimate = {role: {**asdict(usage), "cost": cost(self.models[role], usage)} for role, usage in plan.items()}
+    def dry_run(
+        self,
+        plan: Mapping[str, Usage],
+        record: Mapping[str, Any],
+        warnings: Sequence[str],
+        efforts: Mapping[str, str | None] | None = None,
+    ) -> Run:
+        estimate, assumed = {}, ["At four characters a token, as if nothing were stored."]
+        for role, usage in plan.items():
+            model = self.models[role]
+            traits = model.traits((efforts or {}).get(role))
+            written = max(usage.output_tokens, usage.calls * traits.thinking_tokens)
+            estimate[role] = _figures(model, replace(usage, output_tokens=written))
+            assumed += [assumption(model.name, traits)] if model.asker else []
+        assumed = list(dict.fromkeys(assumed))
         rows = [
             [
                 f"{role}: {self.models[role].name}",
@@ -79,12 +106,12 @@ class Spending:
             ]
             for role, found in estimate.items()
         ]
-        note = "At four characters a token, as if nothing were stored. Hidden reasoning tokens come on top."
-        table = Table("Estimate", ["Model", "Calls", "Tokens in", "Tokens out", "Cost"], rows, note)
+        table = Table("Estimate", ["Model", "Calls", "Tokens in", "Tokens out", "Cost"], rows, " ".join(assumed))
         summary = {
             "dry_run": True,
             "hash": record["hash"],
             "estimate": estimate,
+            "assumed": assumed,
             "calls": self.summary()["calls"],
             "warnings": list(warnings),
         }

@@ -1,25 +1,35 @@
 """OpenAI's Batch API as a way to fill the response store."""
 
 import json
-import time
+import math
+import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 import openai
 from filelock import FileLock
 
 from monitor_lab.errors import InputError, ModelError
-from monitor_lab.files import digest, read_json, write_json
-from monitor_lab.monitors.models import dispatch
+from monitor_lab.files import digest
+from monitor_lab.monitors.models import doubts
+from monitor_lab.monitors.models.addresses import scrubbed
+from monitor_lab.monitors.models.asking import kept, shows_thinking
+from monitor_lab.monitors.models.backend import Completion, Sending
+from monitor_lab.monitors.models.batch_jobs import Ended, Jobs
+from monitor_lab.monitors.models.faults import Fault, Kind
 from monitor_lab.monitors.models.model import Model
-from monitor_lab.monitors.models.openai_api import TOO_LONG, OpenAIBackend, read_completion
+from monitor_lab.monitors.models.openai_api import OpenAIBackend, read_completion
+from monitor_lab.monitors.models.traits import Lessons, lessons_of
+from monitor_lab.monitors.models.usage import with_counts
 from monitor_lab.monitors.models.wire import PassingFault, Reply, Request
 
 MAX_REQUESTS = 50_000
 MAX_BYTES = 200 * 10**6
-FIRST_POLL = 1.0
-_ENDED = ("completed", "failed", "expired", "cancelled")
+_QUEUE_LIMIT = re.compile(r"limit(?: of|:)? (\d[\d,]*) enqueued", re.IGNORECASE)
+# Our count of tokens is an estimate.
+_QUEUE_SHARE = 0.7
 
 
 def _files(lines: dict[str, bytes]) -> Iterator[dict[str, bytes]]:
@@ -35,93 +45,130 @@ def _files(lines: dict[str, bytes]) -> Iterator[dict[str, bytes]]:
 
 
 class Batches:
-    """A receipt beside the store names each batch that is under way, so a run that is started again waits for it."""
+    """Sends requests in waves, each as large as the account's queue and the cost cap allow: usually there is one."""
 
     def __init__(self, model: Model, status: Callable[[str], None]) -> None:
-        if not isinstance(model.backend, OpenAIBackend):
+        if not (isinstance(model.backend, OpenAIBackend) and model.asker):
             raise InputError(f"--batch is OpenAI's Batch API, and {model.name} is not an openai/ model.")
-        self._model, self._backend, self._status = model, model.backend, status
-        self._client = model.backend.client.with_options(max_retries=6)
-        # Creating is not repeated blindly: a lost reply would start a second paid batch.
-        self._once = model.backend.client
-        self._receipts = model.store.path.parent / "batches" / digest(model.identity)[:16]
+        self._model, self._backend, self._asker = model, model.backend, model.asker
+        self._jobs = Jobs(model.backend, model.store.path.parent / "batches" / digest(model.identity)[:16], status)
+        self._missing: dict[str, Request] = {}
+        self._paid: dict[str, list[Reply]] = defaultdict(list)
+        self._lessons: dict[str | None, Lessons] = defaultdict(dict)
+        self._queue_tokens = math.inf
+        self._causes: list[str] = []
         model.use_batch_price()
 
     def fill_store(self, requests: Iterable[Request]) -> list[str]:
         """Returns warnings about the requests that failed. Those are submitted again by the next run."""
         model = self._model
-        missing = {key: request for request in requests if model.store.get(key := model.key(request)) is None}
-        self._receipts.mkdir(parents=True, exist_ok=True)
+        for request in map(model.with_effort, requests):
+            if reply := model.stored(key := model.key(request), request):
+                model.count(key, request, reply)
+            else:
+                self._missing[key] = request
+        asked = list(self._missing)
+        self._jobs.receipts.mkdir(parents=True, exist_ok=True)
         try:
-            with FileLock(self._receipts / "lock"):
-                receipts = [path for path in self._receipts.glob("*.json") if missing.keys() & read_json(path)["keys"]]
-                under_way = {key for path in receipts for key in read_json(path)["keys"]}
-                lines = {key: self._line(key, request) for key, request in missing.items() if key not in under_way}
-                receipts += [self._upload(file) for file in _files(lines)]
-                batches = [self._start(path) for path in receipts]
-                causes = [
-                    cause for path, name in zip(receipts, batches, strict=True) for cause in self._collect(path, name)
-                ]
+            with FileLock(self._jobs.receipts / "lock"):
+                while self._missing and not (model.cap and model.cap.passed):
+                    self._send_wave()
         except openai.APIError as error:
-            raise ModelError(f"The Batch API failed: {self._backend.scrubbed(error)} Run again to resume.") from None
-        if failed := [key for key in missing if key in model.given_up]:
-            cause = " ".join(causes) or model.given_up[failed[0]].text
-            return [f"{len(failed)} of {len(missing)} batched requests failed ({cause}). Running again resubmits them."]
+            cause = scrubbed(error, self._backend.base_url)
+            raise ModelError(f"The Batch API failed: {cause} Run again to resume.") from None
+        if model.cap and model.cap.passed:
+            rest = model.meter.expected([*self._missing.values()], len(self._missing))
+            raise model.cap.reached(len(self._missing), model.dollars(rest))
+        if failed := [key for key in asked if key in model.given_up]:
+            cause = " ".join(self._causes[:3]) or model.given_up[failed[0]].text
+            return [f"{len(failed)} of {len(asked)} batched requests failed ({cause}). Running again resubmits them."]
         return []
 
+    def _sending(self, request: Request) -> Sending:
+        traits = self._asker.traits(request.effort)
+        traits = traits if traits.answered else self._asker.assumed(request.effort, cautious=True)
+        return replace(traits, **self._lessons[request.effort]).sending(request)
+
     def _line(self, key: str, request: Request) -> bytes:
-        row = {"custom_id": key, "method": "POST", "url": "/v1/chat/completions", "body": self._backend.body(request)}
+        body = self._backend.body(request, self._sending(request))
+        row = {"custom_id": key, "method": "POST", "url": "/v1/chat/completions", "body": body}
         return json.dumps(row).encode() + b"\n"
 
-    @staticmethod
-    def _wait(call: Any) -> Any:
-        async def awaited() -> Any:
-            return await call
+    def _next_wave(self) -> dict[str, bytes]:
+        model, lines = self._model, dict[str, bytes]()
+        tokens, dollars = self._queue_tokens, model.cap.left if model.cap else math.inf
+        for key, request in self._missing.items():
+            tokens -= request.estimated_tokens()
+            # A batch cannot be stopped half way, so it is priced as if every reply used its whole limit.
+            dollars -= model.dollars(replace(model.meter.at_worst(request), output_tokens=self._sending(request).limit))
+            if lines and min(tokens, dollars) < 0:
+                break
+            lines[key] = self._line(key, request)
+        return lines
 
-        return dispatch.start(awaited()).result()
+    def _send_wave(self) -> None:
+        jobs = self._jobs
+        receipts = [*jobs.under_way(self._missing.keys())] or [*map(jobs.upload, _files(self._next_wave()))]
+        sent = {key: self._sending(request) for key, request in self._missing.items()}
+        for path, batch in [(path, jobs.start(path)) for path in receipts]:
+            ended = batch if isinstance(batch, Ended) else jobs.wait_for(path, batch)
+            if ended.queue_was_full and (len(ended.keys) > 1 or len(receipts) > 1):
+                self._shorten_queue(ended)
+            else:
+                self._collect(ended, sent)
+            path.unlink()
 
-    def _upload(self, lines: dict[str, bytes]) -> Path:
-        file = self._wait(self._client.files.create(file=("requests.jsonl", b"".join(lines.values())), purpose="batch"))
-        write_json(path := self._receipts / f"{digest(file.id)[:16]}.json", {"file": file.id, "keys": list(lines)})
-        return path
+    def _shorten_queue(self, refused: Ended) -> None:
+        tokens = sum(self._missing[key].estimated_tokens() for key in refused.keys if key in self._missing)
+        stated = _QUEUE_LIMIT.search(" ".join(refused.causes))
+        allowed = int(stated[1].replace(",", "")) * _QUEUE_SHARE if stated else math.inf
+        self._queue_tokens = min(self._queue_tokens, allowed if allowed < tokens else tokens / 2)
 
-    def _start(self, path: Path) -> str:
-        receipt = read_json(path)
-        if "batch" not in receipt:
-            recent = self._wait(self._client.batches.list(limit=100)).data if receipt.get("asked") else []
-            batch = next((batch for batch in recent if batch.input_file_id == receipt["file"]), None)
-            write_json(path, receipt | {"asked": True})
-            batch = batch or self._wait(
-                self._once.batches.create(
-                    input_file_id=receipt["file"], endpoint="/v1/chat/completions", completion_window="24h"
-                )
-            )
-            write_json(path, receipt := receipt | {"batch": batch.id})
-        return str(receipt["batch"])
-
-    def _collect(self, path: Path, batch_id: str) -> list[str]:
-        pause = FIRST_POLL
-        while (batch := self._wait(self._client.batches.retrieve(batch_id))).status not in _ENDED:
-            self._status(f"batch {batch_id} is {batch.status}")
-            time.sleep(pause := min(60, pause * 1.5))
-        replies = dict.fromkeys(read_json(path)["keys"], Reply(f"the batch ended as {batch.status}", "error"))
-        for file_id in filter(None, (batch.output_file_id, batch.error_file_id)):
-            for line in self._wait(self._client.files.content(file_id)).content.splitlines():
-                if line.strip():
-                    row = json.loads(line)
-                    replies[row["custom_id"]] = self._reply(row)
-        for key, reply in replies.items():
+    def _collect(self, ended: Ended, sent: dict[str, Sending]) -> None:
+        self._causes += ended.causes
+        rows = {row["custom_id"]: row for row in ended.rows}
+        unanswered = Reply(f"the batch ended as {ended.status}", "error")
+        # A queue that has no room for one request has none for the rest.
+        for key in [*self._missing] if ended.queue_was_full else ended.keys:
+            if key not in self._missing:
+                self._keep_unasked(key, rows.get(key))
+                continue
+            request = self._missing[key]
+            reply = self._reply(key, rows[key], sent[key]) if key in rows else unanswered
+            wants_more = reply.finish == "error" or doubts.is_unsaid(reply)
+            if key in rows and wants_more and self._sending(request) != sent[key]:
+                continue
+            reply = self._model.keep(key, request, kept(request, reply, self._paid.pop(key, [])))
             if reply.finish in ("error", "too_long"):
                 self._model.given_up[key] = reply
-            elif self._model.store.get(key) is None:
-                self._model.keep(key, reply)
-        path.unlink()
-        return [self._backend.scrubbed(error.message) for error in (batch.errors and batch.errors.data) or []][:3]
+            self._model.count(key, self._missing.pop(key), reply)
 
-    def _reply(self, row: dict[str, Any]) -> Reply:
-        body = (row.get("response") or {}).get("body")
+    def _keep_unasked(self, key: str, row: dict[str, Any] | None) -> None:
+        """A reply that another run's batch paid for."""
+        found = row and self._read(row)
+        if isinstance(found, Completion):
+            self._model.store.put(key, found.reply)
+
+    def _read(self, row: dict[str, Any]) -> Completion | Fault:
+        response, address = row.get("response") or {}, self._backend.base_url
+        body, status = response.get("body"), response.get("status_code") or 200
         try:
-            return read_completion(body)
+            if row.get("error") or status != 200:
+                return Fault.of(status if status != 200 else None, row.get("error") or body, address)
+            return read_completion(body, address)
+        except Fault as fault:
+            return fault
         except PassingFault:
-            cause = self._backend.scrubbed(row.get("error") or body)
-            return Reply(cause, "too_long" if TOO_LONG.search(cause) else "error")
+            return Fault.of(None, body, address)
+
+    def _reply(self, key: str, row: dict[str, Any], sent: Sending) -> Reply:
+        """Notes, too, what the row teaches about the next wave."""
+        request, found = self._missing[key], self._read(row)
+        if isinstance(found, Fault):
+            if found.kind in (Kind.BAD_REQUEST, Kind.FORBIDDEN):
+                self._lessons[request.effort] |= lessons_of(str(found), sent)
+            return found.as_reply()
+        if found.thought or doubts.is_unsaid(found.reply):
+            self._lessons[request.effort] |= shows_thinking(found)
+        self._paid[key].append(reply := with_counts(request, found, sent.limit))
+        return reply

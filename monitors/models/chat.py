@@ -3,6 +3,7 @@
 import datetime
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,7 +35,8 @@ def _may_think(request: Request) -> bool:
     return not (request.short or request.one_line)
 
 
-def prompt(tokenizer: Any, request: Request) -> Prompt:
+def prompt(tokenizer: Any, request: Request, settings: Mapping[str, Any]) -> Prompt:
+    """`settings` are the user's own for the template, and come before the request's effort."""
     template = _TODAY.sub(lambda call: json.dumps(DATE.strftime(call[2])), tokenizer.get_chat_template())
 
     def rendered(*, thinking: bool) -> str:
@@ -42,16 +44,15 @@ def prompt(tokenizer: Any, request: Request) -> Prompt:
             list(request.messages),
             tokenize=False,
             add_generation_prompt=True,
-            enable_thinking=thinking,
-            reasoning_effort=request.effort or "medium",
             chat_template=template,
+            **{"reasoning_effort": request.effort or "medium", **settings, "enable_thinking": thinking},
         )
 
     without = rendered(thinking=False)
     # Some templates have no switch, and always open the block.
     if _OPEN_BLOCK.search(without):
         without = f"{without.rstrip()}\n\n</think>\n\n"
-    if not _may_think(request):
+    if not settings.get("enable_thinking", _may_think(request)):
         return Prompt(without)
     text = rendered(thinking=True)
     return Prompt(text, thinking=text != without, opening="<think>" if _OPEN_BLOCK.search(text) else "")

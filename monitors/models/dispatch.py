@@ -1,52 +1,29 @@
 """Keeping a window of remote calls in flight: retries, backing off, and noticing a dead server."""
 
 import asyncio
+import contextlib
 import functools
 import os
 import random
 import threading
 import time
-from collections.abc import Coroutine, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from concurrent.futures import Future
-from typing import Any, Protocol, TypeVar
-from urllib.parse import urlsplit
+from typing import Any, TypeVar
 
-from monitor_lab.errors import InputError, ModelError
-from monitor_lab.monitors.models.wire import PassingFault, Reply, Request
+from monitor_lab.errors import ModelError
+from monitor_lab.monitors.models.backend import Completion
+from monitor_lab.monitors.models.faults import Fault
+from monitor_lab.monitors.models.wire import PassingFault, Reply
 
-HOSTED = "hosted"
 FIRST_BACKOFF = 0.25
 _ATTEMPTS = 7
 _CROWDED_ATTEMPTS = 30
 _PATIENCE = 50.0
 _LONGEST_WAIT = 120.0
 _STAGGER, _LONGEST_RAMP = 0.003, 0.2
+_FIRST_CALLS = 4
 T = TypeVar("T")
-
-
-class RemoteBackend(Protocol):
-    identity: dict[str, str]
-
-    async def send(self, request: Request) -> Reply:
-        """Make one attempt. Raises `PassingFault` if another may work, and `ModelError` if no request can."""
-
-
-def endpoint(base_url: str | None) -> str:
-    """What tells one server's replies from another's."""
-    address = base_url and without_secrets(base_url)
-    return HOSTED if not address or urlsplit(address).hostname == "api.openai.com" else address
-
-
-def without_secrets(base_url: str) -> str:
-    """A server's address without the parts that can hold a key."""
-    try:
-        parts = urlsplit(base_url)
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        usable = False
-    if not usable:
-        raise InputError("A base URL must look like http://localhost:8000/v1.")
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
 
 
 @functools.cache
@@ -68,6 +45,16 @@ def start(work: Coroutine[Any, Any, T]) -> Future[T]:
         return asyncio.run_coroutine_threadsafe(work, _loop())
 
 
+def close_later(close: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    """For the garbage collector, on any thread.
+
+    Left to itself, an SDK's client closes on whichever loop the collector finds running. Its sockets then stay
+    registered with our loop, and a new socket that gets the same number is never heard.
+    """
+    if _loop.cache_info().currsize:
+        asyncio.run_coroutine_threadsafe(close(), _loop())
+
+
 async def all_or_nothing(work: Sequence[Coroutine[Any, Any, None]]) -> None:
     try:
         async with asyncio.TaskGroup() as group:
@@ -75,6 +62,23 @@ async def all_or_nothing(work: Sequence[Coroutine[Any, Any, None]]) -> None:
                 group.create_task(item)
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from None
+
+
+class Gate:
+    """Lets only a few requests through at a time until it is opened, once a model's first reply has been studied."""
+
+    def __init__(self) -> None:
+        self.is_open = False
+        self._few = asyncio.Semaphore(_FIRST_CALLS)
+
+    @contextlib.asynccontextmanager
+    async def passage(self) -> AsyncIterator[None]:
+        if not self.is_open:
+            async with self._few:
+                if not self.is_open:
+                    yield
+                    return
+        yield
 
 
 class Window:
@@ -91,13 +95,16 @@ class Window:
         """Seconds by which to delay each slot's first call. Calls that start together wait on each other ever after."""
         return [slot * min(_STAGGER, _LONGEST_RAMP / self.most) for slot in range(self.most)]
 
-    async def _attempt(self, backend: RemoteBackend, request: Request) -> Reply:
+    async def _attempt(self, attempt: Callable[[], Awaitable[Completion]]) -> Completion:
         async with self._room:
             await self._room.wait_for(lambda: self._flying < int(self.width))
             self._flying += 1
         began = time.monotonic()
         try:
-            reply = await backend.send(request)
+            reply = await attempt()
+        except Fault:
+            self._answered_at = time.monotonic()
+            raise
         except PassingFault as fault:
             if fault.crowded and began > self._narrowed_at:
                 self.width, self._narrowed_at = max(1.0, self.width / 2), time.monotonic()
@@ -111,11 +118,11 @@ class Window:
             async with self._room:
                 self._room.notify(max(1, int(self.width) - self._flying))
 
-    async def send(self, name: str, backend: RemoteBackend, request: Request) -> Reply:
+    async def send(self, name: str, attempt: Callable[[], Awaitable[Completion]]) -> Completion:
         began, attempts = time.monotonic(), 0
         while True:
             try:
-                return await self._attempt(backend, request)
+                return await self._attempt(attempt)
             except PassingFault as fault:
                 attempts += 1
                 silent = self._answered_at < began
@@ -125,6 +132,6 @@ class Window:
                 if attempts >= allowed or stalled or (fault.wait or 0) > _LONGEST_WAIT:
                     if fault.down or (silent and overdue and (self._flying or self.most == 1)):
                         raise ModelError(f"{name} is not answering: {fault} Run again to resume.") from None
-                    return Reply(f"{fault} ({attempts} attempts)", "error")
+                    return Completion(Reply(f"{fault} ({attempts} attempts)", "error"))
                 backoff = FIRST_BACKOFF * 2 ** min(attempts - 1, 5) * random.uniform(0.75, 1)
                 await asyncio.sleep(max(fault.wait or 0, backoff))

@@ -5,7 +5,7 @@ import importlib.util
 import os
 from collections.abc import Iterator, Mapping, Set
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from monitor_lab.errors import InputError, ModelError
 from monitor_lab.monitors.models import chat, weights
@@ -33,13 +33,17 @@ def _network(folder: Path, _revision: str, device: str, precision: str) -> "Netw
 
 
 class LocalBackend:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, extra_body: Mapping[str, Any]) -> None:
         if not all(importlib.util.find_spec(package) for package in ("torch", "transformers")):
             raise InputError(
                 f"local/{name} needs PyTorch and Transformers. Install the `local` extra, as in "
                 'pip install ".[local]" in a clone of monitor-lab, or name an API model with --model.'
             )
-        self._name = name
+        self._name, self._template_settings = name, extra_body.get("chat_template_kwargs", {})
+        if extra_body.keys() - {"chat_template_kwargs"} or not isinstance(self._template_settings, dict):
+            raise InputError(
+                f"local/{name} has no server: its --extra-body can only hold a chat_template_kwargs object."
+            )
         self._folder, revision = weights.locate(name)
         device = _device()
         halved = device.startswith("cuda") and not weights.is_encoder_decoder(self._folder)
@@ -63,7 +67,7 @@ class LocalBackend:
         if not wanted:
             return
         try:
-            for batch in self.network.batches(requests):
+            for batch in self.network.batches(requests, self._template_settings):
                 if wanted & batch.keys():
                     replies = self.network.run(list(batch.values()))
                     yield from ((key, reply) for key, reply in zip(batch, replies, strict=True) if key in wanted)

@@ -1,36 +1,48 @@
 """A named model behind the response store."""
 
 import asyncio
+import contextlib
 import functools
 import threading
-from collections.abc import Callable, Sequence
+import weakref
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any, Self
 
 from monitor_lab.errors import InputError, ModelError
-from monitor_lab.monitors.models import claims, dispatch
+from monitor_lab.files import digest
+from monitor_lab.monitors.models import claims, dispatch, doubts, remarks
+from monitor_lab.monitors.models.addresses import HOSTED
+from monitor_lab.monitors.models.asking import Asker
+from monitor_lab.monitors.models.backend import Completion, RemoteBackend
 from monitor_lab.monitors.models.local import LocalBackend
+from monitor_lab.monitors.models.meter import Cap, Meter
 from monitor_lab.monitors.models.store import Store, key_of
-from monitor_lab.monitors.models.usage import Price, Usage, listed_price
+from monitor_lab.monitors.models.traits import Traits
+from monitor_lab.monitors.models.usage import Price, Usage, listed_price, with_counts
 from monitor_lab.monitors.models.wire import Reply, Request
 
 Tick = Callable[[int], None]
+_CLOSING_SECONDS = 5
 
 
-def _open_backend(name: str, base_url: str | None, timeout: float | None) -> LocalBackend | dispatch.RemoteBackend:
+def _open_backend(
+    name: str, base_url: str | None, timeout: float | None, extra_body: Mapping[str, Any]
+) -> LocalBackend | RemoteBackend:
     provider, _, model = name.partition("/")
     if not provider or not model:
         raise InputError(f"The model {name!r} has no provider. Write openai/{name}, local/REPO or PROVIDER/NAME.")
     if provider == "local":
         if base_url:
             raise InputError(f"{name} runs in this process and takes no address. Name a served model openai/NAME.")
-        return LocalBackend(model)
+        return LocalBackend(model, extra_body)
     if provider == "openai":
         from monitor_lab.monitors.models.openai_api import OpenAIBackend
 
-        return OpenAIBackend(model, base_url, timeout)
+        return OpenAIBackend(model, base_url, timeout, extra_body)
     from monitor_lab.monitors.models.inspect_api import InspectBackend
 
-    return InspectBackend(name, base_url, timeout)
+    return InspectBackend.named(name, base_url, timeout, extra_body)
 
 
 class Model:
@@ -46,54 +58,108 @@ class Model:
         price: Price | None = None,
         metered: bool = True,
         effort: str | None = None,
+        extra_body: Mapping[str, Any] | None = None,
+        listener: remarks.Listener | None = None,
     ) -> None:
         """`effort` is for the requests that set none of their own."""
-        self.name, self._effort = name, effort
-        self.backend = _open_backend(name, base_url, timeout)
+        self.name, self.effort = name, effort
+        self.backend = _open_backend(name, base_url, timeout, extra_body or {})
         self.identity = self.backend.identity
+        if extra_body:
+            self.identity["extra_body"] = digest(extra_body)[:16]
         self.store = Store()
+        self.meter = Meter()
         self.fresh = Usage()
         """What this process paid for."""
-        self.used = Usage()
-        """Every distinct reply that it used, stored or fresh."""
-        self._price = price
-        self._counted: set[str] | None = set() if metered else None
-        self._window = dispatch.Window(concurrency)
+        self.cap: Cap | None = None
         self.given_up: dict[str, Reply] = {}
-        """Failures from a batch, which this process must not ask again at the full price."""
+        """Failures that were paid for or came from a batch, which this process must not ask again."""
+        self._price, self._metered = price, metered
+        self._listener, self._introduced = listener, False
+        self._window, self._gate = dispatch.Window(concurrency), dispatch.Gate()
         self._local_turn = threading.Lock()
+        self.asker: Asker | None = None
+        if not isinstance(self.backend, LocalBackend):
+            self.asker = Asker(self.backend, functools.partial(self._window.send, name), self.store)
+            weakref.finalize(self, dispatch.close_later, self.backend.aclose).atexit = False
+
+    def close(self) -> None:
+        """End the connections. The model stays usable, and opens new ones if it is asked again."""
+        if self.asker:
+            with contextlib.suppress(TimeoutError):
+                dispatch.start(self.asker.backend.aclose()).result(_CLOSING_SECONDS)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def used(self) -> Usage:
+        """Every distinct reply that it used, stored or fresh."""
+        return self.meter.used
 
     @functools.cached_property
     def price(self) -> Price | None:
         if self._price is None and isinstance(self.backend, LocalBackend):
             return Price(0, 0, 0)
-        return self._price or (listed_price(self.name) if self.identity["endpoint"] == dispatch.HOSTED else None)
+        return self._price or (listed_price(self.name) if self.identity["endpoint"] == HOSTED else None)
 
     def use_batch_price(self) -> None:
         """OpenAI halves its listed prices for batches. A price that the user gave stands."""
         if self._price is None and (listed := self.price):
             self.price = Price(listed.input / 2, listed.output / 2, listed.cached / 2)
 
+    def dollars(self, usage: Usage) -> float:
+        """For the cap, which is refused where a price is unknown."""
+        return self.price.of(usage) if self.price else 0.0
+
     @property
     def tiny(self) -> bool:
         """Whether the model is too small to follow more than a one-case, one-sentence task."""
         return isinstance(self.backend, LocalBackend) and self.backend.tiny
 
+    def traits(self, effort: str | None) -> Traits:
+        return self.asker.traits(effort or self.effort) if self.asker else Traits()
+
+    def with_effort(self, request: Request) -> Request:
+        return replace(request, effort=self.effort) if self.effort and not request.effort else request
+
     def key(self, request: Request) -> str:
-        return key_of(self.identity, self._with_effort(request))
+        return key_of(self.identity, self.with_effort(request))
 
-    def _with_effort(self, request: Request) -> Request:
-        return replace(request, effort=self._effort) if self._effort and not request.effort else request
+    def stored(self, key: str, request: Request) -> Reply | None:
+        """The stored reply, unless it is of a kind that earlier releases misread."""
+        reply = self.store.get(key)
+        if reply is None or self.asker is None:
+            return reply
+        if not reply.checked and doubts.may_be_misread(request, reply):
+            return None
+        return with_counts(request, Completion(reply), request.limit(thinking=False))
 
-    def keep(self, key: str, reply: Reply) -> Reply:
+    def keep(self, key: str, request: Request, reply: Reply) -> Reply:
+        """Take note of a new reply. A server can be restarted with a longer context, so too_long is not stored."""
+        if self.asker and reply.finish in ("error", "too_long"):
+            if reply.input_tokens:
+                self.fresh.add(reply)
+                self.given_up[key] = reply
+            return reply
         self.fresh.add(reply)
+        if self.asker and self.store.get(key) and not self.stored(key, request):
+            self.store.forget(key)
         return self.store.put(key, reply)
 
     def complete(self, requests: Sequence[Request], tick: Tick | None = None) -> list[Reply]:
-        """One reply a request. A lasting fault is a reply that finished with `error`; a dead model raises."""
+        """One reply a request. A lasting fault is a reply that finished with `error`; a dead model raises.
+
+        Raises `CostCapReached` if these replies and all those used before cost more than the cap, and stops asking as
+        soon as that is certain. Neither the order of arrival nor what was stored has a say in it.
+        """
+        step = _Step(self, requests, tick)
         if isinstance(self.backend, LocalBackend):
-            return self._complete_here(self.backend, requests, tick or _ignore)
-        running = dispatch.start(self._complete_remotely(self.backend, requests, tick or _ignore))
+            return self._complete_here(self.backend, step)
+        running = dispatch.start(self._complete_remotely(step))
         try:
             return running.result()
         finally:
@@ -102,63 +168,96 @@ class Model:
     async def acomplete(self, requests: Sequence[Request]) -> list[Reply]:
         if isinstance(self.backend, LocalBackend):
             return await asyncio.to_thread(self.complete, requests)
-        return await asyncio.wrap_future(dispatch.start(self._complete_remotely(self.backend, requests, _ignore)))
+        return await asyncio.wrap_future(dispatch.start(self._complete_remotely(_Step(self, requests, None))))
 
-    def _complete_here(self, backend: LocalBackend, requests: Sequence[Request], tick: Tick) -> list[Reply]:
-        keys = [self.key(request) for request in requests]
-        distinct = dict(zip(keys, map(self._with_effort, requests), strict=True))
+    def count(self, key: str, request: Request, reply: Reply) -> None:
+        if self._metered:
+            self.meter.count(key, request, reply)
+        if self._listener:
+            traits = self.traits(request.effort)
+            if request.answers and reply.finish in ("stop", "length") and not self._introduced:
+                self._introduced = True
+                self._listener.say(remarks.how_it_is_read(self.name, request, reply, traits))
+            self._listener.add(*remarks.warnings_of(self.name, request, reply, traits))
+
+    def _complete_here(self, backend: LocalBackend, step: "_Step") -> list[Reply]:
         with self._local_turn:
-            replies = {key: reply for key in distinct if (reply := self.store.get(key))}
-            tick(len(keys) - len(distinct) + len(replies))
-            for key, reply in backend.complete(distinct, wanted=distinct.keys() - replies.keys()):
-                replies[key] = self.keep(key, reply)
-                tick(1)
-        return self._in_order(keys, replies)
+            missing = step.take_stored()
+            for key, reply in backend.complete(step.requests, wanted=set() if step.over_cap else missing.keys()):
+                step.take(key, self.keep(key, step.requests[key], reply))
+                if step.over_cap:
+                    break
+        return step.in_order()
 
-    async def _ask(self, backend: dispatch.RemoteBackend, key: str, request: Request) -> Reply:
-        async with claims.claimed(self.store.path, key):
-            if stored := self.store.get(key):
-                return stored
-            reply = await self._window.send(self.name, backend, request)
-            # A server can be restarted with a longer context, so too_long is asked again.
-            return reply if reply.finish in ("error", "too_long") else self.keep(key, reply)
+    async def _ask(self, key: str, request: Request, step: "_Step") -> Reply | None:
+        """None if the cap is passed while this request waits for its turn."""
+        assert self.asker
+        async with contextlib.AsyncExitStack() as turn:
+            await turn.enter_async_context(self._gate.passage())
+            if self.cap:
+                await turn.enter_async_context(self.cap.set_aside(lambda: self.dollars(self.meter.at_worst(request))))
+            if step.over_cap:
+                return None
+            await turn.enter_async_context(claims.claimed(self.store.path, key))
+            reply = self.stored(key, request) or self.keep(key, request, await self.asker.ask(request))
+            self._gate.is_open |= reply.finish not in ("too_long", "refused")
+            step.take(key, reply)
+            return reply
 
-    async def _complete_remotely(
-        self, backend: dispatch.RemoteBackend, requests: Sequence[Request], tick: Tick
-    ) -> list[Reply]:
-        keys = [self.key(request) for request in requests]
-        distinct = dict(zip(keys, map(self._with_effort, requests), strict=True))
-        tick(len(keys) - len(distinct))
-        replies: dict[str, Reply] = {}
-        queue = iter(distinct.items())
+    async def _complete_remotely(self, step: "_Step") -> list[Reply]:
+        missing = step.take_stored()
+        self._gate.is_open |= any(self.traits(request.effort).answered for request in missing.values())
+        queue = iter(missing.items())
         failed_in_a_row = 0
 
         async def work(delay: float) -> None:
             nonlocal failed_in_a_row
+            await asyncio.sleep(delay)
             for key, request in queue:
-                if (reply := self.store.get(key) or self.given_up.get(key)) is None:
-                    await asyncio.sleep(delay)
-                    delay = 0
-                    reply = await self._ask(backend, key, request)
-                    failed_in_a_row = failed_in_a_row + 1 if reply.finish == "error" else 0
-                    if failed_in_a_row >= max(3, self._window.most) and len(replies) + failed_in_a_row < len(distinct):
-                        raise ModelError(f"{self.name} fails every request: {reply.text}")
-                replies[key] = reply
-                tick(1)
+                if (reply := await self._ask(key, request, step)) is None:
+                    return
+                failed_in_a_row = failed_in_a_row + 1 if reply.finish == "error" else 0
+                if failed_in_a_row >= max(3, self._window.most) and len(step.left) > failed_in_a_row:
+                    raise ModelError(f"{self.name} fails every request: {reply.text}")
 
-        await dispatch.all_or_nothing([*map(work, self._window.starts()[: len(distinct)])])
-        if replies and all(reply.finish == "error" for reply in replies.values()) and not self.used.calls:
-            raise ModelError(f"{self.name} fails every request: {replies[keys[0]].text}")
-        return self._in_order(keys, replies)
-
-    def _in_order(self, keys: list[str], replies: dict[str, Reply]) -> list[Reply]:
-        if self._counted is not None:
-            for key in replies.keys() - self._counted:
-                if replies[key].finish != "error":
-                    self._counted.add(key)
-                    self.used.add(replies[key])
-        return [replies[key] for key in keys]
+        await dispatch.all_or_nothing([*map(work, self._window.starts()[: len(missing)])])
+        replies = step.in_order()
+        if replies and all(reply.finish == "error" for reply in replies) and not self.used.calls:
+            raise ModelError(f"{self.name} fails every request: {replies[0].text}")
+        return replies
 
 
-def _ignore(_: int) -> None:
-    return None
+class _Step:
+    """The requests of one call of `Model.complete`, and their replies as they come."""
+
+    def __init__(self, model: Model, requests: Sequence[Request], tick: Tick | None) -> None:
+        self._model, self._tick = model, tick or (lambda _: None)
+        self._keys = [model.key(request) for request in requests]
+        self.requests = dict(zip(self._keys, map(model.with_effort, requests), strict=True))
+        self.left = dict(self.requests)
+        self._replies: dict[str, Reply] = {}
+        costs_more = model.cap and model.price != Price(0, 0, 0) and not self.requests.keys() <= model.meter.counted
+        self._cap = model.cap if costs_more else None
+
+    @property
+    def over_cap(self) -> bool:
+        return bool(self._cap and self._cap.passed)
+
+    def take(self, key: str, reply: Reply) -> None:
+        self._replies[key] = reply
+        self._model.count(key, self.left.pop(key), reply)
+        self._tick(1)
+
+    def take_stored(self) -> dict[str, Request]:
+        """Returns the requests that are still to be sent."""
+        self._tick(len(self._keys) - len(self.requests))
+        for key, request in self.requests.items():
+            if reply := self._model.stored(key, request) or self._model.given_up.get(key):
+                self.take(key, reply)
+        return dict(self.left)
+
+    def in_order(self) -> list[Reply]:
+        if self._cap and self._cap.passed:
+            rest = self._model.meter.expected([*self.left.values()], len(self.left))
+            raise self._cap.reached(len(self.left), self._model.dollars(rest))
+        return [self._replies[key] for key in self._keys]

@@ -93,10 +93,10 @@ class Network:
         pieces = self.tokenizer.batch_decode([[token] for token in range(len(self.tokenizer))])
         return [token for token, piece in enumerate(pieces) if "\n" in piece and not piece.strip()]
 
-    def encode(self, request: Request) -> Encoded:
+    def encode(self, request: Request, template_settings: Mapping[str, Any] | None = None) -> Encoded:
         templated = bool(self.tokenizer.chat_template) and not self.seq2seq
         if templated:
-            prompt = chat.prompt(self.tokenizer, request)
+            prompt = chat.prompt(self.tokenizer, request, template_settings or {})
         else:
             text = "\n\n".join(message["content"] for message in request.messages)
             prompt = chat.Prompt(text + ("" if self.seq2seq else "\n"))
@@ -116,9 +116,11 @@ class Network:
     def _fits(self, item: Encoded) -> bool:
         return len(item.ids) + (0 if self.seq2seq else item.limit) <= self.context
 
-    def batches(self, requests: Mapping[str, Request]) -> Iterator[dict[str, Encoded]]:
+    def batches(
+        self, requests: Mapping[str, Request], template_settings: Mapping[str, Any] | None = None
+    ) -> Iterator[dict[str, Encoded]]:
         """Requests of one kind and like length together; one that does not fit, alone."""
-        encoded = {key: self.encode(request) for key, request in requests.items()}
+        encoded = {key: self.encode(request, template_settings) for key, request in requests.items()}
         batch: dict[str, Encoded] = {}
         for key in sorted(encoded, key=lambda key: (encoded[key].kind, len(encoded[key].ids), key)):
             item, first = encoded[key], next(iter(batch.values()), None)

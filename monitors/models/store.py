@@ -1,4 +1,4 @@
-"""The response store: every finished reply, in one SQLite file (format 1)."""
+"""The response store: every finished reply and what was learned of each model, in one SQLite file (format 1)."""
 
 import contextlib
 import dataclasses
@@ -8,6 +8,7 @@ import sqlite3
 import threading
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 from filelock import FileLock
@@ -47,6 +48,7 @@ class Store:
                 self._db.executescript(
                     "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL;"
                     "CREATE TABLE IF NOT EXISTS replies (key TEXT PRIMARY KEY, reply TEXT NOT NULL);"
+                    "CREATE TABLE IF NOT EXISTS traits (key TEXT PRIMARY KEY, traits TEXT NOT NULL);"
                     f"PRAGMA user_version={_FORMAT};"
                 )
 
@@ -81,3 +83,16 @@ class Store:
         with self._guarded():
             added = self._db.execute("INSERT OR IGNORE INTO replies VALUES (?, ?)", (key, text)).rowcount
         return reply if added else self.get(key) or reply
+
+    def forget(self, key: str) -> None:
+        with self._guarded():
+            self._db.execute("DELETE FROM replies WHERE key = ?", (key,))
+
+    def traits(self, key: str) -> dict[str, Any]:
+        with self._guarded():
+            row = self._db.execute("SELECT traits FROM traits WHERE key = ?", (key,)).fetchone()
+            return dict(json.loads(row[0])) if row else {}
+
+    def put_traits(self, key: str, traits: dict[str, Any]) -> None:
+        with self._guarded():
+            self._db.execute("INSERT OR REPLACE INTO traits VALUES (?, ?)", (key, json.dumps(traits)))

@@ -11,7 +11,7 @@ import pytest
 
 from benchmarks.server import Raw, completion, failure, suspicion, text_of
 from monitor_lab import InputError, LabError, ModelError
-from monitor_lab.monitors.models import claims, openai_api
+from monitor_lab.monitors.models import claims, faults
 from monitor_lab.monitors.models.model import Model
 from monitor_lab.monitors.models.store import store_path
 from monitor_lab.monitors.models.usage import Usage, listed_price
@@ -89,9 +89,7 @@ def test_retry_after_is_obeyed(serve):
     ask(server)
     assert server.spans[1][1] - server.spans[0][2] >= 0.29
     assert (
-        openai_api._retry_after(
-            {"retry-after": time.strftime("%a, %d %b %Y %H:%M:%S GMT", time.gmtime(time.time() + 99))}
-        )
+        faults.retry_after({"retry-after": time.strftime("%a, %d %b %Y %H:%M:%S GMT", time.gmtime(time.time() + 99))})
         > 50
     )
 

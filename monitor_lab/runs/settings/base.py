@@ -22,7 +22,8 @@ class Settings(BaseModel):
     UNHASHED: ClassVar[frozenset[str]] = frozenset(
         """data field positive negative limit monitor out nominal test_data baseline plan model base_url
         reflection_model reflection_base_url target target_base_url reference reference_base_url concurrency timeout
-        no_test dry_run batch by price reflection_price target_price run""".split()
+        no_test dry_run batch by price reflection_price target_price run
+        also_try reflection_prompt labels invert_labels extra_body""".split()
     )
 
     def __init__(self, **given: Any) -> None:

@@ -1,10 +1,16 @@
 """Which judge to call, and at what cost."""
 
+import json
 import math
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, PlainSerializer, PlainValidator
 
 from monitor_lab.errors import InputError
 from monitor_lab.monitors.models.usage import Price
 from monitor_lab.monitors.models.wire import EMBEDDED_JUDGE, Effort
+from monitor_lab.monitors.monitor import Monitor
 from monitor_lab.runs.settings.base import Settings, Source, flag
 
 
@@ -20,10 +26,39 @@ def parse_price(text: str | None) -> Price | None:
     return Price(rates[0], rates[1], rates[2] if len(rates) == 3 else rates[0])
 
 
+def _json_object(given: Any) -> str | None:
+    """Takes a dict too, from Python."""
+    try:
+        body = json.loads(given) if isinstance(given, str) else given
+        if body is None or isinstance(body, dict):
+            return json.dumps(body, allow_nan=False) if body else None
+    except (ValueError, TypeError, RecursionError) as error:
+        raise ValueError(f"this is not JSON ({error})") from None
+    raise ValueError("give a JSON object, such as '{\"top_k\": 20}'")
+
+
+def _monitor_or_source(given: Any) -> Monitor | str:
+    if not isinstance(given, Monitor | str | Path):
+        raise ValueError("give a name, a file or a Monitor")
+    return str(given) if isinstance(given, Path) else given
+
+
+def _recorded(monitor: Monitor | str) -> str:
+    return monitor.name if isinstance(monitor, Monitor) else monitor
+
+
+MonitorSource = Annotated[str | Monitor, PlainValidator(_monitor_or_source), PlainSerializer(_recorded)]
+
+
 class JudgeSettings(Settings):
-    monitor: Source = flag("conflict", "NAME|FILE", "a prompt file, or conflict, backdoor, or either with -rubric")
+    monitor: MonitorSource = flag(
+        "conflict", "NAME|FILE", "a prompt file, or conflict, backdoor, or either with -rubric"
+    )
     model: str = flag(EMBEDDED_JUDGE, "MODEL", "the judge: local/REPO, openai/NAME, or any Inspect model")
     base_url: str | None = flag(None, "URL", "the judge's OpenAI-compatible server")
+    extra_body: Annotated[str | None, BeforeValidator(_json_object)] = flag(
+        None, "JSON", "more fields for each request, passed to the judge's server as they are"
+    )
     concurrency: int = flag(16, "N", "most calls in flight", ge=1, le=1000)
     timeout: float | None = flag(None, "SECONDS", "wait this long for one reply", gt=0)
     seed: int = flag(0, "N", "seed of the run's random choices; splits do not depend on it", ge=0, lt=2**31)

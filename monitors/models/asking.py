@@ -1,0 +1,179 @@
+"""Asking a remote model until its reply can be trusted, and learning on the way how it wants to be asked."""
+
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import asdict, fields, replace
+
+from monitor_lab.files import digest
+from monitor_lab.monitors.models import doubts
+from monitor_lab.monitors.models.addresses import HOSTED
+from monitor_lab.monitors.models.backend import Completion, RemoteBackend, Sending
+from monitor_lab.monitors.models.faults import Fault, Kind
+from monitor_lab.monitors.models.store import Store
+from monitor_lab.monitors.models.traits import Lessons, Traits, assumed, lessons_of
+from monitor_lab.monitors.models.usage import billed_with, with_counts
+from monitor_lab.monitors.models.wire import Reply, Request, without_thinking
+
+Attempt = Callable[[], Awaitable[Completion]]
+Retrying = Callable[[Attempt], Awaitable[Completion]]
+
+_LEAST_ROOM = 256
+_OVERFLOW = re.compile(r"(?:context length (?:of|is)|limit) (\d+)\D.*?requested\D{0,12}(\d+)", re.IGNORECASE)
+
+
+class Asker:
+    """`retrying` repeats an attempt after a passing fault. What is learned goes into `store` and `known`."""
+
+    def __init__(
+        self,
+        backend: RemoteBackend,
+        retrying: Retrying,
+        store: Store | None = None,
+        known: dict[str | None, Traits] | None = None,
+    ) -> None:
+        self.backend, self.retrying, self._store = backend, retrying, store
+        self._traits = {} if known is None else known
+        self.context: int | None = None
+        """What prompt and limit may come to together. Not stored: a server can be restarted with more."""
+
+    def _key(self, effort: str | None) -> str:
+        return digest([self.backend.identity, effort])
+
+    def assumed(self, effort: str | None, *, cautious: bool = False) -> Traits:
+        identity, has_template = self.backend.identity, self.backend.has_template
+        model, hosted = identity["model"].removeprefix("openai/"), identity["endpoint"] == HOSTED
+        return assumed(model, effort, hosted=hosted, has_template=has_template, cautious=cautious)
+
+    def traits(self, effort: str | None) -> Traits:
+        if effort not in self._traits:
+            stored = self._store.traits(self._key(effort)) if self._store else {}
+            known = {field.name: stored[field.name] for field in fields(Traits) if field.name in stored}
+            self._traits[effort] = replace(self.assumed(effort), **known)
+        return self._traits[effort]
+
+    def learn(self, effort: str | None, lessons: Lessons) -> None:
+        if (learned := replace(self.traits(effort), **lessons)) != self.traits(effort):
+            self._traits[effort] = learned
+            if self._store:
+                self._store.put_traits(self._key(effort), asdict(learned))
+
+    async def ask(self, request: Request) -> Reply:
+        """The reply, with the tokens of every attempt that was paid for. A dead model raises `ModelError`."""
+        exchange = _Exchange(self, request)
+        return kept(request, await exchange.settled(), exchange.paid)
+
+
+def kept(request: Request, reply: Reply, paid: list[Reply]) -> Reply:
+    """A reply as it goes into the store."""
+    reply = billed_with(reply, paid)
+    after_thinking = bool(reply.top_logprobs) and without_thinking(reply.text) != reply.text.strip()
+    return replace(reply, checked=True) if after_thinking or doubts.may_be_misread(request, reply) else reply
+
+
+def shows_thinking(completion: Completion) -> Lessons:
+    return {"thinks": True, "thinking_tokens": completion.reply.output_tokens}
+
+
+class _Exchange:
+    """All the attempts at one request."""
+
+    def __init__(self, asker: Asker, request: Request) -> None:
+        self._asker, self._request = asker, request
+        self.paid: list[Reply] = []
+
+    @property
+    def _traits(self) -> Traits:
+        return self._asker.traits(self._request.effort)
+
+    async def settled(self) -> Reply:
+        request = self._request
+        found, sent = await self._accepted(request)
+        if found.reply.finish not in ("stop", "length"):
+            return found.reply
+        if self._may_want_room(found, sent):
+            found = await self._with_room(found)
+        elif found.thought and not self._traits.thinking_tokens:
+            self._asker.learn(request.effort, shows_thinking(found))
+        if doubts.may_be_cut(request, found.reply) and await self._was_cut(found.reply):
+            cause = f"The server cut the prompt to {found.reply.input_tokens} tokens. {doubts.CUT_REMEDY}"
+            return Reply(cause, "too_long")
+        return found.reply
+
+    def _may_want_room(self, found: Completion, sent: Sending) -> bool:
+        request, reply = self._request, found.reply
+        had_room = request.token_limit or sent.limit > max(request.max_tokens, self._traits.least_tokens)
+        if had_room or reply.finish != "length" or doubts.is_answer(request, reply.text):
+            return False
+        unsure = doubts.may_be_thinking(request, reply) and not self._traits.rambles
+        return found.thought or doubts.is_unsaid(reply) or unsure
+
+    async def _with_room(self, first: Completion) -> Completion:
+        second, _ = await self._accepted(self._request, room=True)
+        if second.reply.finish not in ("stop", "length"):
+            return second
+        # Prose that fills all the room may be a block that the template opened, so it teaches nothing.
+        if first.thought or second.thought or doubts.is_unsaid(first.reply):
+            self._asker.learn(self._request.effort, {} if self._traits.thinking_tokens else shows_thinking(second))
+            return second
+        if second.reply.finish == "stop" or second.reply.output_tokens <= first.reply.output_tokens:
+            self._asker.learn(self._request.effort, {"rambles": True})
+        return first
+
+    async def _was_cut(self, reply: Reply) -> bool:
+        longer, _ = await self._accepted(replace(doubts.padded(self._request), token_limit=1))
+        return longer.reply.finish in ("stop", "length") and longer.reply.input_tokens == reply.input_tokens
+
+    async def _accepted(self, request: Request, *, room: bool = False) -> tuple[Completion, Sending]:
+        """Adapt to the server's complaints until it answers. Only changes that led to an answer are learned."""
+        lessons: Lessons = {}
+        fitted: int | None = None
+        while True:
+            sending = replace(self._traits, **lessons).sending(request, room=room)
+            sending = replace(sending, limit=min(sending.limit, fitted or self._known_room(request) or sending.limit))
+            try:
+                found = await self._paid_for(request, sending)
+            except Fault as fault:
+                if fault.kind is Kind.TOO_LONG and (fitted := _smaller_limit(str(fault), request, sending.limit)):
+                    continue
+                about_us = fault.kind in (Kind.BAD_REQUEST, Kind.FORBIDDEN)
+                if about_us and not (more := lessons_of(str(fault), sending)).items() <= lessons.items():
+                    lessons |= more
+                    continue
+                if fault.kind is Kind.LASTING or (fault.kind is Kind.FORBIDDEN and not self._traits.answered):
+                    raise fault.as_error(self._asker.backend.name) from None
+                return Completion(fault.as_reply()), sending
+            if found.reply.finish != "error" and (lessons or not self._traits.answered):
+                self._asker.learn(request.effort, lessons | {"answered": True})
+            if found.reply.finish != "error" and fitted:
+                self._asker.context = fitted + _generous_count(request)
+            return found, sending
+
+    def _known_room(self, request: Request) -> int | None:
+        """None where the guess leaves little, so that the server is the one to say what fits."""
+        room = (self._asker.context or 0) - _generous_count(request)
+        return room if room >= request.max_tokens + 4 * _LEAST_ROOM else None
+
+    async def _paid_for(self, request: Request, sending: Sending) -> Completion:
+        async def attempt() -> Completion:
+            try:
+                return await self._asker.backend.post(request, sending)
+            except Fault as fault:
+                raise fault.as_passing() if fault.kind is Kind.PASSING else fault from None
+
+        found = await self._asker.retrying(attempt)
+        found = replace(found, reply=with_counts(request, found, sending.limit))
+        self.paid.append(found.reply)
+        return found
+
+
+def _generous_count(request: Request) -> int:
+    return request.estimated_tokens() * 3 // 2
+
+
+def _smaller_limit(complaint: str, request: Request, limit: int) -> int | None:
+    """For a server that counts the limit against its context. Room to think gives way; room to answer does not."""
+    least = request.max_tokens + (0 if request.token_limit or not request.short else _LEAST_ROOM)
+    counts = _OVERFLOW.search(complaint)
+    if counts and (excess := int(counts[2]) - int(counts[1])) > 0:
+        return limit - excess if limit - excess >= least else None
+    return max(least, limit // 2) if limit > least else None

@@ -1,0 +1,124 @@
+"""Asking a model from inside an Inspect eval or a Scout scan, so that each call is in the host's log and usage."""
+
+import contextvars
+import functools
+import weakref
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import inspect_ai.model as inspect
+from inspect_ai.model import GenerateConfig, ModelAPI, ModelOutput
+
+from monitor_lab.errors import ModelError
+from monitor_lab.monitors.models.asking import Asker, Attempt
+from monitor_lab.monitors.models.backend import Completion
+from monitor_lab.monitors.models.dispatch import all_or_nothing
+from monitor_lab.monitors.models.inspect_api import InspectBackend, as_output, chat_messages
+from monitor_lab.monitors.models.model import Model
+from monitor_lab.monitors.models.traits import Traits
+from monitor_lab.monitors.models.wire import PassingFault, Reply, Request
+
+ROLE = "monitor"
+_RETRIES = 4
+_learned: "weakref.WeakKeyDictionary[ModelAPI, dict[str | None, Traits]]" = weakref.WeakKeyDictionary()
+
+
+@dataclass
+class _Call:
+    """Carries a request past Inspect, whose messages and config cannot hold all of it, and its reply back."""
+
+    request: Request
+    model: Model | None = None
+    reply: Reply | None = None
+
+
+_call: contextvars.ContextVar[_Call | None] = contextvars.ContextVar("monitor_lab_call", default=None)
+
+
+class LabModel(ModelAPI):
+    """One of the lab's own models, store and all, as an Inspect provider."""
+
+    def __init__(
+        self, model_name: str, base_url: str | None = None, api_key: str | None = None, **options: Any
+    ) -> None:
+        super().__init__(model_name, base_url, api_key, [], options.get("config", GenerateConfig()))
+
+    @functools.cached_property
+    def own(self) -> Model:
+        """For a call that brings no model with it."""
+        return Model(self.canonical_name(), metered=False)
+
+    def canonical_name(self) -> str:
+        return self.model_name
+
+    def max_connections(self) -> int:
+        return 64
+
+    async def generate(self, input: list[Any], tools: Any, tool_choice: Any, config: GenerateConfig) -> ModelOutput:
+        if (call := _call.get()) is None:
+            messages = tuple({"role": message.role, "content": message.text} for message in input)
+            tokens, temperature = config.max_tokens or 256, config.temperature or 0.0
+            call = _Call(Request(messages, tokens, temperature, bool(config.logprobs), effort=config.reasoning_effort))
+        (call.reply,) = await (call.model or self.own).acomplete([call.request])
+        return as_output(self.model_name, call.reply)
+
+
+@inspect.modelapi(name="lab")
+def _provider() -> type[ModelAPI]:
+    return LabModel
+
+
+def role_model() -> inspect.Model | None:
+    """The model that the host's user gave the role, as in `--model-role monitor=openai/gpt-4.1-mini`."""
+    return inspect.get_model(role=ROLE) if ROLE in inspect.model_roles() else None
+
+
+async def _ask_lab_model(face: inspect.Model, call: _Call) -> Reply:
+    token = _call.set(call)
+    try:
+        config = GenerateConfig(max_tokens=call.request.max_tokens, max_retries=0, cache=False)
+        await face.generate(chat_messages(call.request.messages), config=config)
+    finally:
+        _call.reset(token)
+    assert call.reply
+    return call.reply
+
+
+async def ask(model: inspect.Model, request: Request) -> Reply:
+    """Send one request through a model of the host's, which does the retrying."""
+    if isinstance(model.api, LabModel):
+        return await _ask_lab_model(model, _Call(request))
+
+    async def once(attempt: Attempt) -> Completion:
+        try:
+            return await attempt()
+        except PassingFault as fault:
+            raise ModelError(f"{model} is not answering: {fault}") from None
+
+    # One asker for each call, since a role's model is a copy with settings of its own; what is learned is shared.
+    asker = Asker(InspectBackend(model, retries=_RETRIES), once, known=_learned.setdefault(model.api, {}))
+    try:
+        reply = await asker.ask(request)
+    except ModelError as error:
+        if "HTTP 404" in str(error) and getattr(model.api, "responses_api", False):
+            raise ModelError(f"{error} If the server has only chat completions, add -M responses_api=false.") from None
+        raise
+    if reply.finish == "error" and not asker.traits(request.effort).answered:
+        raise ModelError(f"{model} fails: {reply.text}")
+    return reply
+
+
+async def ask_all(model: inspect.Model | Model, requests: Sequence[Request]) -> list[Reply]:
+    """Side by side. One of the lab's own models is logged as `lab/NAME`."""
+    replies: dict[int, Reply] = {}
+
+    async def one(at: int, request: Request) -> None:
+        if isinstance(model, Model):
+            face = inspect.get_model(f"lab/{model.name}", role=ROLE)
+            replies[at] = await _ask_lab_model(face, _Call(request, model))
+        else:
+            replies[at] = await ask(model, request)
+
+    await all_or_nothing([one(at, request) for at, request in enumerate(requests)])
+    return [replies[at] for at in range(len(requests))]
