@@ -1,4 +1,4 @@
-"""Batches at OpenAI. A receipt beside the store names each one under way, so a run that is started again waits for it."""
+"""Batches at OpenAI. A receipt beside the store names each one under way, so a resumed run waits for it."""
 
 import json
 import re

@@ -14,8 +14,8 @@ from monitor_lab.monitors.models.addresses import scrubbed
 from monitor_lab.monitors.models.wire import PassingFault, Reply
 
 _TOO_LONG = re.compile(
-    r"context[ _](length|size|window|limit)|maximum (model|context)|too many tokens|(prompt|input|string) (is )?too long"
-    r"|token count.* exceeds|string_above_max_length",
+    r"context[ _](length|size|window|limit)|maximum (model|context)|too many tokens"
+    r"|(prompt|input|string) (is )?too long|token count.* exceeds|string_above_max_length",
     re.IGNORECASE,
 )
 _FLAGGED = re.compile(r"content_filter|content_policy|invalid_prompt|moderation|\bflagged\b|guardrail", re.IGNORECASE)
