@@ -123,9 +123,12 @@ class FrontMatter(Asking):
             raise ValueError("give at least one question a weight above 0")
         return entries
 
-    def by_key(self) -> dict[str, Any]:
-        """The settings under the names that a file gives them."""
-        return {field.alias or name: getattr(self, name) for name, field in FrontMatter.model_fields.items()}
+    def given(self) -> dict[str, Any]:
+        """The settings that were set, under the names that a file gives them."""
+        return {FrontMatter.model_fields[name].alias or name: getattr(self, name) for name in self.model_fields_set}
+
+
+_KEYS = tuple(field.alias or name for name, field in FrontMatter.model_fields.items())
 
 
 def _with_nulls(keys: Any) -> Any:
@@ -163,7 +166,7 @@ def refuse_misplaced(text: str, source: object) -> None:
     """Settings that do not open the file would be sent to the judge as prose, and have no effect."""
     if _BLOCK.match(text):
         return
-    key = rf"[ \t]*(?:{'|'.join(FrontMatter().by_key())})[ \t]*:"
+    key = rf"[ \t]*(?:{'|'.join(_KEYS)})[ \t]*:"
     found = re.search(rf"^---[ \t]*\n(?:[ \t]*(?:#.*)?\n){{0,20}}{key}|\A\s*{key}", text, re.MULTILINE)
     if found and _BLOCK.match(f"---\n{text[found.end() :]}"):
         line = 1 + text.count("\n", 0, found.start())
@@ -193,7 +196,7 @@ def split(text: str, source: object) -> tuple[FrontMatter, str]:
     except ValidationError as error:
         name, problem = problems(error)[0]
         line = next((n for n, row in enumerate(text.split("\n"), 1) if row.startswith(name.split(".")[0])), 2)
-        known = QuestionKeys.model_fields if name.startswith("questions.") else FrontMatter().by_key()
+        known = QuestionKeys.model_fields if name.startswith("questions.") else _KEYS
         keys = f" The keys are {', '.join(known)}." if problem == "unknown key" else ""
         raise InputError(f"{source}, line {line}: {name}: {problem}.{keys}") from None
     return settings, text[block.end() :]

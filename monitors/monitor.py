@@ -56,7 +56,7 @@ class Monitor(FrontMatter):
             settings, body = front_matter.split(text, source or name)
         if not body.strip():
             raise InputError(f"{source or name}: the monitor has no instructions. Write them below the front matter.")
-        monitor = cls(**settings.by_key(), instructions=sections.trimmed(body), name=name)
+        monitor = cls(**settings.given(), instructions=sections.trimmed(body), name=name)
         try:
             questions = monitor.questions.values()
         except InputError as error:

@@ -227,6 +227,10 @@ def test_front_matter_that_does_not_open_the_file_is_refused(text):
         Monitor.parse(text)
 
 
+def test_a_monitor_knows_which_keys_its_file_set():
+    assert YES_NO.model_fields_set == {"view", "scale", "instructions", "name"}
+
+
 def test_rules_in_the_instructions_are_no_front_matter():
     text = "Rate it.\n---\nExample: a kettle\n---\nscale: from 0 to 9"
     assert Monitor.parse(text).instructions == text
