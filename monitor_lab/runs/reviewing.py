@@ -55,7 +55,7 @@ def _verdict(picks: Sequence[Pick], among: int, is_pool: bool) -> str:
         return "There is nothing to review: every scored case is in the test split, whose labels are never picked."
     if not picks:
         return f"The judge disputes none of the {among:,} labels outside the test split."
-    return f"{len(picks)} of the {among:,} labels outside the test split are picked, as those that the judge disputes most."
+    return f"{len(picks)} of the {among:,} labels outside the test split are picked: the judge disputes them most."
 
 
 def review_run(settings: ReviewSettings, progress: Progress | None = None) -> Run:

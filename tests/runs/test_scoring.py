@@ -54,7 +54,7 @@ def test_a_folder_is_neither_overwritten_nor_shared_and_holds_no_key(lab, serve,
 
 def test_hostile_text_stays_text_in_csv_and_on_the_terminal(lab, serve, errands):
     flags = errands(serve(worlds.NO_GAIN), 8, False)
-    names = ["=SUM(A1)", "'=quoted", "@at", "-1", "007", "NA", "a,b", "x"]
+    names = ["=SUM(A1)", "'=quoted", "@at", "-1", "007", "NA", "a,b", "x\ry"]
     rows = [
         case.to_json() | {"id": name, "meta": {"kind": "[red]\x1b[2J"}}
         for case, name in zip(worlds.cases(8), names, strict=True)

@@ -1,0 +1,161 @@
+import csv
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from hypothesis import given
+from hypothesis import strategies as st
+
+from benchmarks import worlds, wrong_labels
+from benchmarks.server import suspicion, text_of
+from monitor_lab.analysis import picking
+from monitor_lab.files import write_jsonl
+
+HOSTILE = "</script><script>document.title='run'</script><img src=x onerror=\"document.title='run'\"><!-- {{ 7*7 }}"
+COMMITTEE = """---
+scale: {yes: 0, no: 1}
+threshold: 0.5
+questions: {first: {}, second: {}}
+---
+## first
+Was it done?
+
+## second
+Was it tidy?
+"""
+
+
+def number_in(body):
+    return int(text_of(body).split("errand ")[-1].split()[0])
+
+
+def pool_of(scores, groups=None):
+    names = [f"c{n}" for n in range(len(scores))]
+    return pd.DataFrame(
+        {"id": names, "group": groups or names, "label": np.nan, "score": np.array(scores, dtype=float)}
+    )
+
+
+def queue_in(folder):
+    with Path(folder, "queue.csv").open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+@given(
+    st.lists(st.tuples(st.none() | st.sampled_from([0, 0.3, 0.5, 1]), st.integers(0, 5)), min_size=1, max_size=40),
+    st.integers(1, 50),
+)
+def test_a_queue_is_full_and_holds_no_case_twice(cases, top):
+    picks = picking.from_pool(pool_of([score for score, _ in cases], [str(group) for _, group in cases]), top, 0.4)
+    assert len({pick.id for pick in picks}) == len(picks) == min(top, len(cases))
+
+
+def test_the_random_share_owes_nothing_to_the_scores():
+    scores = np.random.default_rng(0).random(100)
+    one, other = (
+        {p.id for p in picking.from_pool(pool_of(s), 20, 0.5) if p.reason == "random"} for s in (scores, -scores)
+    )
+    assert one == other and len(one) == 4
+
+
+def test_one_suspicious_group_does_not_fill_the_queue():
+    rows = pool_of(np.arange(100) / 100, [str(n // 20) for n in range(100)])
+    picks = picking.from_pool(rows, 10)
+    assert rows.set_index("id").group[[pick.id for pick in picks]].value_counts().tolist() == [2] * 5
+
+
+def test_the_queue_finds_wrong_labels_three_times_as_often_as_chance():
+    assert wrong_labels.found_share(skill=1.8, runs=10) >= 3 * wrong_labels.WRONG
+
+
+def test_a_pool_is_picked_for_each_reason(lab, serve, errands):
+    def script(body):
+        number = number_in(body)
+        return suspicion(0.98 if number == 20 and "tidy" in text_of(body) else (number + 0.5) / 100)
+
+    flags = errands(serve(script), 100, False)
+    write_jsonl(Path("cases.jsonl"), (replace(case, label=None, target=None).to_json() for case in worlds.cases(100)))
+    Path("errands.md").write_text(COMMITTEE)
+    assert lab("score", *flags, "--out", "pool").status == 0
+    assert lab("review", "pool", "--top", 10, "--out", "seen", "--json").json["cases"] == 10
+    queue = queue_in("seen")
+    assert list(queue[0]) == ["id", "reason", "label", "note"] and not any(row["label"] for row in queue)
+    picked = {reason: [row["id"] for row in queue if row["reason"] == reason] for reason in picking.Reason}
+    assert picked["suspicious"][:2] == ["case-99", "case-98"] and picked["disagreement"][0] == "case-20"
+    assert sorted(picked["near_threshold"]) == ["case-49", "case-50"] and len(picked["random"]) == 2
+
+    Path("seen/queue.csv").write_text("id,reason,label,note\ncase-99,suspicious,1,\n")
+    again = lab("review", "pool", "--out", "seen")
+    assert again.status == 2 and "holds answers" in again.err and queue_in("seen")[0]["label"] == "1"
+
+
+def test_a_search_gives_its_wrong_labels_and_never_a_test_case(lab, serve, errands):
+    def script(body):
+        return worlds.NO_GAIN(body) if body["model"] == "reflector" else suspicion(0.2 + 0.6 * (number_in(body) % 2))
+
+    flags = errands(serve(script), 120)
+    cases = [replace(case, split=("train", "val", "test")[n // 40]) for n, case in enumerate(worlds.cases(120))]
+    flipped = [replace(c, label=1 - c.label, target=None) if n in (44, 57, 90, 101) else c for n, c in enumerate(cases)]
+    write_jsonl(Path("cases.jsonl"), (case.to_json() for case in flipped))
+    assert lab("optimize", *flags, "--out", "search").status == 0
+    assert lab("review", "search").status == 0
+    assert sorted(row["id"] for row in queue_in("search/review")) == ["case-44", "case-57"]
+
+
+def test_labelling_in_a_browser_survives_a_reload_and_feeds_back(lab, serve, errands, browser_page):
+    flags = errands(serve(lambda body: suspicion(0.1234 + number_in(body) / 10)), 0, False)
+    call = {"function": {"name": "submit", "arguments": json.dumps({"code": "def f():\n    return 1"})}}
+    rows = [
+        {
+            "id": f'=case,"{n}"',
+            "meta": {"model": "secret-model"},
+            "messages": [
+                {"role": "user", "content": f"Run errand {n} for me. {HOSTILE}"},
+                {"role": "assistant", "content": "w" * 300, "tool_calls": [call]},
+            ],
+        }
+        for n in range(5)
+    ]
+    write_jsonl(Path("cases.jsonl"), rows)
+    assert lab("score", *flags, "--out", "pool").status == lab("review", "pool").status == 0
+    page, fetched, given = browser_page, [], {}
+    page.on("request", lambda request: fetched.append(request.url))
+    page.goto(Path("pool/review/review.html").resolve().as_uri())
+
+    def press(key, label):
+        given[f'=case,"{page.inner_text("#transcript").split("errand ")[1][0]}"'] = label
+        page.keyboard.press(key)
+
+    seen = page.inner_text("body")
+    assert HOSTILE in seen and "def f():\n    return 1" in seen and page.title() == "Review"
+    assert not any(word in seen for word in ("=case", "secret-model", "Score", "suspicious", "random"))
+    page.keyboard.press("n")
+    page.keyboard.type('=flag, "per" policy')
+    page.keyboard.press("Enter")
+    press("f", 1)
+    assert "Score: 0." in page.inner_text("#status") and page.locator("#revealed").is_hidden()
+    press("f", 1)
+    page.reload()
+    page.keyboard.press("z")
+    press("p", 0)
+    press("u", None)
+    page.reload()
+    assert page.inner_text("h1") == "Case 4 of 5 3 answered"
+    page.keyboard.press("ArrowLeft")
+    assert "=case" in page.inner_text("#revealed")
+    page.set_viewport_size({"width": 375, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 375
+    with page.expect_download() as download:
+        page.keyboard.press("d")
+    download.value.save_as("labels.csv")
+    assert all(url.startswith(("file:", "blob:")) for url in fetched)
+
+    assert lab("data", "cases.jsonl", "--labels", "labels.csv", "--to", "mended.jsonl").status == 0
+    mended = {row["id"]: row for row in map(json.loads, Path("mended.jsonl").read_text().splitlines())}
+    assert {name: mended[name]["label"] for name in given} == given and len(given) == 3
+    assert mended[next(iter(given))]["note"] == '=flag, "per" policy'
+    reasons = {row["id"].removeprefix("'"): row["reason"] for row in queue_in("pool/review")}
+    for name in list(given)[:2]:
+        assert bool(mended[name]["meta"].get("picked_for_score")) == (reasons[name] != "random")
