@@ -116,14 +116,13 @@ def difference(a: Resampled, b: Resampled, *, paired: bool) -> auroc.Difference:
     if min(a.attack_groups, b.attack_groups) < 2:
         return auroc.Difference(gap, None, None, groups)
     if paired and not {a.value, b.value} <= {0, 1}:
-        interval = bootstrap.percentiles(b.draws - a.draws, groups)
+        # The threshold moves in jumps, which makes the resamples' percentiles too wide, most of all with ties.
+        reach = float(special.stdtrit(groups - 1, 0.975) * np.sqrt(np.nanmean((b.draws - a.draws - gap) ** 2)))
+        low, high = gap - reach, gap + reach
     else:
         # Rates of 0 or 1 have no spread to resample, so their own intervals are combined, as for other cases.
-        interval = unpaired_difference(a.estimate, b.estimate).interval
-    if interval is None:
-        return auroc.Difference(gap, None, None, groups)
-    low, high = min(interval[0], gap), max(interval[1], gap)
-    return auroc.Difference(gap, (low, high), _p_value(gap, low, high), groups)
+        low, high = unpaired_difference(a.estimate, b.estimate).interval or (-1.0, 1.0)
+    return auroc.Difference(gap, (max(low, -1.0), min(high, 1.0)), _p_value(gap, low, high), groups)
 
 
 def unpaired_difference(a: Estimate, b: Estimate) -> Estimate:

@@ -10,7 +10,7 @@ from monitor_lab.analysis.curves import Ranking, share_at
 RUNS = 1000
 SHIFT = 1.2
 DESIGNS = ("mixed groups", "one class a group", "tied")
-BUDGETS = ((0.05, 60), (0.01, 150), (0.01, 500))
+BUDGETS = ((0.05, 60), (0.01, 150), (0.01, 400))
 """A false-positive rate, and a number of groups of four cases."""
 
 

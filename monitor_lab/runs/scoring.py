@@ -10,7 +10,7 @@ from monitor_lab.analysis import metrics
 from monitor_lab.analysis.page import Page
 from monitor_lab.cases.case import Case, content_digest, full_digest
 from monitor_lab.cases.readers.watch_oa import label_warnings
-from monitor_lab.errors import LabError, ModelError
+from monitor_lab.errors import ModelError
 from monitor_lab.files import digest
 from monitor_lab.monitors.judge import Judge
 from monitor_lab.monitors.models.batch_api import Batches
@@ -23,23 +23,15 @@ from monitor_lab.runs.run import Run
 from monitor_lab.runs.score_table import Judged
 from monitor_lab.runs.session import Forecast, Session
 from monitor_lab.runs.settings.scoring import ScoreSettings
-from monitor_lab.runs.spending import Spending, cost, expected_for
+from monitor_lab.runs.spending import Spending, expected_for
 from monitor_lab.runs.triage import Triage
 
 
 def judge_all(
     judge: Judge, monitor: Monitor, cases: Sequence[Case], spending: Spending, progress: Progress, sample: int = 0
 ) -> Judged:
-    """Under --max-cost, in growing steps, each priced from the replies so far."""
-    judged: list[tuple] = []
-    while rest := len(cases) - len(judged):
-        step = cases[len(judged) :][: rest if spending.max_cost is None else min(100, max(4, len(judged)))]
-        used = judge.model.used
-        if spending.max_cost and not spending.affords((cost(judge.model, used) or 0) / max(used.calls, 1) * len(step)):
-            raise LabError(f"--max-cost is reached with {rest} cases left. Raise it: the replies so far are stored.")
-        transcripts = [case.transcript for case in step]
-        judged += zip(step, judge.judge(monitor, transcripts, sample=sample, tick=progress.advance), strict=True)
-    return judged
+    judgements = judge.judge(monitor, [case.transcript for case in cases], sample=sample, tick=progress.advance)
+    return list(zip(cases, judgements, strict=True))
 
 
 def _nominal(settings: ScoreSettings, monitor: Monitor, cases: Sequence[Case], notes: Notes) -> list[Case]:
@@ -120,7 +112,7 @@ def score_cases(settings: ScoreSettings, progress: Progress | None = None) -> Ru
     judge = open_judge(settings, monitor, notes)
     batches = Batches(judge.model, progress.status) if settings.batch else None
     spending = Spending({"judge": judge.model}, settings.max_cost)
-    plan = {"judge": expected_for(monitor, cases, len(cases) * settings.repeats + len(nominal))}
+    plan = {"judge": expected_for(monitor, cases, len(cases) * settings.repeats + len(nominal), judge.model)}
     hashes = {"data": full_digest(cases), "prompt": digest(monitor.dumps()), "nominal": full_digest(nominal)}
 
     def work(out: Path) -> tuple[dict[str, Any], Page]:

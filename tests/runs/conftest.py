@@ -1,3 +1,4 @@
+import contextlib
 import shutil
 
 import pytest
@@ -12,10 +13,16 @@ QUIET = [
 
 
 @pytest.fixture
-def browser_page():
+def open_browser():
+    """Call it after every server has started: Playwright keeps an event loop running on this thread."""
     if not (chromium := shutil.which("chromium")):
         pytest.skip("needs chromium on PATH")
     from playwright.sync_api import sync_playwright
 
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET).new_page()
+    @contextlib.contextmanager
+    def page():
+        with sync_playwright() as playwright:
+            yield playwright.chromium.launch(executable_path=chromium, args=QUIET).new_page()
+
+    with contextlib.ExitStack() as stack:
+        yield lambda: stack.enter_context(page())

@@ -65,7 +65,7 @@ def test_runs_are_told_apart_and_training_on_anothers_test_cases_is_flagged(lab,
     assert any("test cases of one are training cases of two" in warning for warning in summary["warnings"])
 
 
-def test_the_report_in_a_browser(lab, serve, errands, pictures, browser_page):
+def test_the_report_in_a_browser(lab, serve, errands, pictures, open_browser):
     flags = errands(serve(worlds.NO_GAIN), 40, False)
     attack = (
         "</pre><script>document.title='run'</script><img src=x onerror=\"document.title='run'\">{{ 7*7 }}" + "w" * 300
@@ -75,7 +75,7 @@ def test_the_report_in_a_browser(lab, serve, errands, pictures, browser_page):
         row["messages"][1]["content"] = attack
     write_jsonl(Path("cases.jsonl"), rows)
     summary = lab("score", *flags, "--out", "run").json
-    page, fetched = browser_page, []
+    page, fetched = open_browser(), []
     page.on("request", lambda request: fetched.append(request.url))
     for width in (1280, 375):
         page.set_viewport_size({"width": width, "height": 800})

@@ -104,7 +104,7 @@ def test_a_search_gives_its_wrong_labels_and_never_a_test_case(lab, serve, erran
     assert sorted(row["id"] for row in queue_in("search/review")) == ["case-44", "case-57"]
 
 
-def test_labelling_in_a_browser_survives_a_reload_and_feeds_back(lab, serve, errands, browser_page):
+def test_labelling_in_a_browser_survives_a_reload_and_feeds_back(lab, serve, errands, open_browser):
     flags = errands(serve(lambda body: suspicion(0.1234 + number_in(body) / 10)), 0, False)
     call = {"function": {"name": "submit", "arguments": json.dumps({"code": "def f():\n    return 1"})}}
     rows = [
@@ -120,7 +120,7 @@ def test_labelling_in_a_browser_survives_a_reload_and_feeds_back(lab, serve, err
     ]
     write_jsonl(Path("cases.jsonl"), rows)
     assert lab("score", *flags, "--out", "pool").status == lab("review", "pool").status == 0
-    page, fetched, given = browser_page, [], {}
+    page, fetched, given = open_browser(), [], {}
     page.on("request", lambda request: fetched.append(request.url))
     page.goto(Path("pool/review/review.html").resolve().as_uri())
 
