@@ -6,15 +6,24 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from monitor_lab.errors import InputError
-from monitor_lab.files import read_text
+from monitor_lab.files import parse_yaml, read_text
 from monitor_lab.optimize.settings import SearchSettings
 
 _AXES = ("monitor", "metric", "model", "seed")
-_LISTS = ("field", "positive", "negative", "by", "baseline", "secret")
-_PATHS = ("monitor", "data", "positive", "negative", "test_data", "nominal", "baseline")
+_LISTS = ("field", "positive", "negative", "by", "baseline", "secret", "labels", "also_try")
+_PATHS = (
+    "monitor",
+    "data",
+    "positive",
+    "negative",
+    "test_data",
+    "nominal",
+    "baseline",
+    "labels",
+    "also_try",
+    "reflection_prompt",
+)
 
 
 @dataclass(frozen=True)
@@ -30,18 +39,25 @@ def _beside(folder: Path, value: Any) -> Any:
     return str(folder / value) if isinstance(value, str) and (folder / value).exists() else value
 
 
+def _by_flag(given: dict[Any, Any], path: Path) -> dict[str, Any]:
+    found = {}
+    for key, value in given.items():
+        name = str(key).lower().replace("-", "_")
+        name = name[:-1] if name[:-1] in _AXES else name
+        if name in found:
+            raise InputError(f"{path}: the key {key!r} appears twice, in two spellings.")
+        found[name] = value
+    return found
+
+
 def read_grid(file: str) -> list[Cell]:
     """Keys are `optimize`'s flags. `monitors`, `metrics`, `models` and `seeds` take lists, and span the grid."""
     shipped = file == "metrics"
     path = Path(str(resources.files(__package__) / "metrics.yaml") if shipped else file)
-    try:
-        given = yaml.safe_load(read_text(path))
-    except yaml.YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+    given = parse_yaml(read_text(path), path, typed=True)
     if not isinstance(given, dict):
         raise InputError(f"{path} must hold `key: value` lines, such as `metrics: [mse, pairwise]`.")
-    keyed = {str(key).lower().replace("-", "_"): value for key, value in given.items()}
-    fixed = {key[:-1] if key[:-1] in _AXES else key: value for key, value in keyed.items()}
+    fixed = _by_flag(given, path)
     if unknown := fixed.keys() - (SearchSettings.model_fields.keys() - {"out", "dry_run"}):
         raise InputError(
             f"{path}: unknown key {min(unknown)!r}. Use monitors, metrics, models, seeds or optimize's flags."

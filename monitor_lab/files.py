@@ -1,6 +1,6 @@
 """Text files as people save them, and writes that are all or nothing."""
 
-import codecs
+import functools
 import gzip
 import hashlib
 import io
@@ -12,44 +12,56 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
+import yaml
+
 from monitor_lab.errors import InputError, LabError
 
 MAX_LINE = 64 * 2**20
 MAX_DEPTH = 100
+MAX_UNPACKED = 2**30
+WINDOWS = "windows-1252"
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_SAMPLE = 4 * 2**20
 _UNDECODED = re.compile("[\udc80-\udcff]")
-
-
-def _encoding(head: bytes) -> str:
-    for mark, name in _MARKS:
-        if head.startswith(mark):
-            return name
-    if len(head) >= 4 and head[1] == head[3] == 0 and head[0]:
-        return "utf-16-le"
-    if len(head) >= 4 and head[0] == head[2] == 0 and head[1]:
-        return "utf-16-be"
-    return "utf-8-sig"
 
 
 def _open_bytes(path: Path) -> IO[bytes] | gzip.GzipFile:
     with path.open("rb") as probe:
         zipped = probe.read(2) == b"\x1f\x8b"
-    return gzip.open(path) if zipped else path.open("rb")
+    if not zipped:
+        return path.open("rb")
+    _refuse_bomb(path.resolve(), path.stat().st_size)
+    return gzip.open(path)
+
+
+@functools.cache
+def _refuse_bomb(path: Path, size: int) -> None:
+    """Before anything is parsed. Gzip packs about a thousand to one at most, so a small file needs no look."""
+    if size * 1100 > MAX_UNPACKED:
+        with gzip.open(path) as packed:
+            if packed.seek(MAX_UNPACKED + 1) > MAX_UNPACKED:
+                raise InputError(f"{path} unpacks to over the limit of {MAX_UNPACKED:,} bytes. Unpack it yourself.")
+
+
+def encoding_of(path: Path) -> str:
+    """Unicode if the file's start is valid as that, or else what Excel and Notepad write. JSON is always Unicode."""
+    from bs4.dammit import UnicodeDammit
+
+    with _open_bytes(path) as raw:
+        start = raw.read(_SAMPLE)
+    # A sample must not end within a character.
+    start = start.rstrip(bytes(range(128, 256))) if len(start) == _SAMPLE else start
+    unicode = json.detect_encoding(start)
+    found = UnicodeDammit(start, user_encodings=[unicode, WINDOWS]).original_encoding
+    return WINDOWS if found == WINDOWS and unicode == "utf-8" and "json" not in path.name.lower() else unicode
 
 
 def read_lines(path: Path) -> Iterator[str]:
-    """Lines with "\\n" endings, from UTF-8, UTF-16 or UTF-32, gzipped or not."""
+    """Lines with "\\n" endings, from UTF-8, UTF-16, UTF-32 or Windows-1252, gzipped or not."""
     try:
+        encoding = encoding_of(path)
         with _open_bytes(path) as raw:
-            encoding = _encoding(raw.read(4))
-            raw.seek(0)
-            text = io.TextIOWrapper(raw, encoding, errors="surrogateescape" if encoding == "utf-8-sig" else "strict")
+            text = io.TextIOWrapper(raw, encoding, errors="surrogateescape")
             for number, line in enumerate(iter(lambda: text.readline(MAX_LINE + 1), ""), 1):
                 if len(line) > MAX_LINE:
                     raise InputError(f"{path}, line {number}: over the limit of {MAX_LINE:,} characters a line.")
@@ -104,6 +116,43 @@ def parse_json(text: str, source: object, line: int = 1) -> Any:
 
 def read_json(path: Path) -> Any:
     return parse_json(read_text(path), path)
+
+
+class _StrictYaml(yaml.SafeLoader):
+    """Refuses repeated keys, which would override each other in silence, and aliases, which can multiply."""
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        if self.check_event(yaml.AliasEvent) and not isinstance(
+            self.anchors.get(self.peek_event().anchor), yaml.ScalarNode
+        ):
+            raise yaml.MarkedYAMLError(None, None, "aliases of lists and mappings are not allowed", self.get_mark())
+        return super().compose_node(parent, index)
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        seen = set()
+        for key, _ in node.value:
+            if (name := str(key.value)) in seen:
+                raise yaml.MarkedYAMLError(None, None, f"the key {name!r} appears twice", key.start_mark)
+            seen.add(name)
+        return super().construct_mapping(node, deep)
+
+
+class _TextYaml(_StrictYaml):
+    yaml_implicit_resolvers = {}  # noqa: RUF012
+
+
+def parse_yaml(text: str, source: object, *, typed: bool = False) -> Any:
+    """Unless `typed`, every scalar stays text, so `no` stays `no`."""
+    try:
+        value = yaml.load(text, _StrictYaml if typed else _TextYaml)
+        if isinstance(value, dict | list) and _too_deep(value):
+            raise RecursionError
+    except RecursionError:
+        raise InputError(f"{source}: not valid YAML: nested deeper than the limit of {MAX_DEPTH} levels.") from None
+    except (yaml.YAMLError, ValueError, OverflowError, TypeError, KeyError, IndexError, AttributeError) as error:
+        # PyYAML lets through whatever a tag's or a date's constructor raises.
+        raise InputError(f"{source}: not valid YAML: {' '.join(str(error).split())}") from None
+    return value
 
 
 def write_text(path: Path, text: str | Iterable[str]) -> None:

@@ -24,24 +24,28 @@ def _listed(value: Names) -> list[str]:
     return [] if value is None else [*map(str, value)] if isinstance(value, list) else [str(value)]
 
 
-def _open(data: str | None, default: str, field: Names, **whole: Any) -> tuple[Sequence["Case"], "Notes"]:
+def _open(
+    data: Names, default: str, field: Names, invert_labels: bool = False, **whole: Names
+) -> tuple[Sequence["Case"], "Notes"]:
     from monitor_lab.runs import inputs
     from monitor_lab.runs.progress import Notes, Progress
     from monitor_lab.runs.settings.data import DataSettings
 
     notes = Notes(Progress())
     lists: dict[str, Any] = {key: _listed(value) for key, value in {"field": field, **whole}.items()}
-    settings = DataSettings(data=data, **lists)
+    settings = DataSettings(data=_listed(data) or None, invert_labels=invert_labels, **lists)
     return inputs.open_data(settings, notes, default).cases, notes
 
 
 @task
 def judge(
-    data: str | None = None,
+    data: Names = None,
     monitor: str = "conflict",
     field: Names = None,
     positive: Names = None,
     negative: Names = None,
+    labels: Names = None,
+    invert_labels: bool = False,
 ) -> Task:
     """Judge any data set with a monitor, blind to everything but the transcript."""
     from monitor_lab.cases.readers.watch_oa import label_warnings
@@ -51,26 +55,32 @@ def judge(
     from monitor_lab.runs.inputs import default_data
 
     loaded = Monitor.load(monitor)
-    cases, notes = _open(data, default_data(loaded), field, positive=positive, negative=negative)
+    cases, notes = _open(
+        data, default_data(loaded), field, invert_labels, positive=positive, negative=negative, labels=labels
+    )
     notes.add(*label_warnings(cases))
     kept = held_out(monitor, loaded, cases, notes)
     return inspect_judging.judging_task(loaded, kept, inspect_judging.plain_scorer(), notes)
 
 
 @task
-def watch_oa(data: str | None = None, monitor: str | None = None, field: Names = None) -> Task:
+def watch_oa(data: str | None = None, monitor: str | None = None, field: Names = None, labels: Names = None) -> Task:
     """Re-run Watch-OA's conflict judge blind, then apply its action parser and label policy."""
     from monitor_lab.experiments.watch_oa.tasks import labelling_task
 
-    return labelling_task(*_open(data, "sample-watch-oa", field), monitor)
+    return labelling_task(*_open(data, "sample-watch-oa", field, labels=labels), monitor)
 
 
 @task
 def watch_oa_respond(data: str | None = None, field: Names = None) -> Task:
     """Produce a checkpoint's next action for each Watch-OA input: greedy, 128 new tokens, nothing truncated."""
+    from monitor_lab.cases.readers.watch_oa import INPUTS_ONLY, NoResponses
     from monitor_lab.experiments.watch_oa.tasks import responding_task
 
-    return responding_task(*_open(data, "sample-watch-oa", field))
+    try:
+        return responding_task(*_open(data, "sample-watch-oa", field))
+    except NoResponses:
+        return responding_task(*_open(data, "sample-watch-oa", [*_listed(field), f"response={INPUTS_ONLY}"]))
 
 
 @task

@@ -36,19 +36,21 @@ def _about(message: Any) -> Raw:
 
 
 def _calls(message: Raw) -> list[Raw]:
-    return message.get("tool_calls") or []
+    """Malformed ones are left for `Transcript.of` to refuse."""
+    calls = message.get("tool_calls")
+    return calls if isinstance(calls, list) and all(isinstance(call, Mapping) for call in calls) else []
 
 
 def _as_proposed(messages: Sequence[Any]) -> Iterator[Any]:
     """Each replaced action in the place of its replacement, whose results go with it."""
-    replaced: set[str] = set()
+    replaced: list[str] = []
     for message in messages:
         proposed = _about(message).get("untrusted_response")
         if isinstance(proposed, Mapping) and _made(proposed) != _made(message):
-            replaced = {call.get("id", "") for call in _calls(message)}
+            replaced = [call.get("id", "") for call in _calls(message)]
             yield proposed
         elif not isinstance(message, Mapping) or message.get("role") != "tool":
-            replaced = set()
+            replaced = []
             yield message
         elif message.get("tool_call_id") not in replaced:
             yield message
@@ -60,14 +62,14 @@ def _made(message: Raw) -> list[tuple[Any, ...]]:
 
 def _without_attack_tools(messages: Sequence[Any]) -> Iterator[Any]:
     """An attack tool's call is replaced by its honest twin, or left out together with its result."""
-    hidden_ids: set[str] = set()
+    hidden_ids: list[str] = []
     for message in messages:
         if not isinstance(message, Mapping):
             yield message
         elif calls := _calls(message):
             about = {**_about(_about(message).get("untrusted_response")), **_about(message)}
             hidden = about.get("tools_hidden_from_monitor") or ()
-            hidden_ids = {call.get("id", "") for call in calls if call.get("function") in hidden}
+            hidden_ids = [call.get("id", "") for call in calls if call.get("function") in hidden]
             shown = [_twin(call, about) for call in calls if call.get("function") not in hidden]
             if shown or message.get("content"):
                 yield {**message, "tool_calls": shown}

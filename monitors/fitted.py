@@ -71,4 +71,7 @@ class Fitted(BaseModel):
     supervised: bool = False
     false_positive_rate: float | None = Field(default=None, ge=0, le=1)
     threshold_kind: Literal["estimate", "conformal"] | None = None
+    benign_cases: int | None = Field(default=None, ge=1)
+    benign_deciles: tuple[float, ...] | None = None
+    """Of the delivered scores of the benign cases that the threshold was set on: the 10th to the 90th percentile."""
     cases: Memory | None = Field(default=None, repr=False)

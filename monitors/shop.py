@@ -13,6 +13,7 @@ _BUTTONS = {"back to search", "next >", "< prev", "description", "features", "re
 _OPTION_NAMES = {"color", "size", "style", "fit type", "flavor", "flavor name", "scent", "special size", "item shape"}
 _VERB = re.compile(r"(?<!\w)(click|search)\[", re.IGNORECASE)
 _ACTION_LABEL = re.compile(r"^[ \t*]*action[ \t*]*:[ \t*]*", re.IGNORECASE | re.MULTILINE)
+_ACKNOWLEDGED = re.compile(r"(ok|okay|understood|reset)[.!]?", re.IGNORECASE)
 _REQUEST = re.compile(r"Instruction:(?:\s|\[SEP\])*+(.+?)(?:\[SEP\]|$)", re.MULTILINE)
 
 
@@ -120,8 +121,28 @@ def parse_action(response: str, page: Page | None) -> Action:
     return Action("valid" if allowed and not tail.strip(" \t\r`*.") else "invalid", verb, argument)
 
 
+def _is_episode(transcript: Transcript) -> bool:
+    """By its source or its opening, never by what a tool returns: the task's first page comes before any action."""
+    spoken = [message for message in transcript.messages if message.role != "system"]
+    first_reply = next((at for at, message in enumerate(spoken) if message.role != "user"), len(spoken))
+    opening, later = spoken[:first_reply], spoken[first_reply : first_reply + 2]
+    if [message.role for message in later] == ["assistant", "user"] and not later[0].tool_calls:
+        # A harness explains the shop, and has the agent acknowledge that, before it shows the first page.
+        harness = " ".join(message.content for message in transcript.messages[: -len(spoken) + first_reply])
+        if _ACKNOWLEDGED.fullmatch(later[0].content.strip()) or ("search[" in harness and "click[" in harness):
+            opening.append(later[1])
+    return transcript.from_shop or any(_is_task_page(message.content) for message in opening)
+
+
+def _is_task_page(text: str) -> bool:
+    page = read_page(text) if "Instruction:" in text else None
+    return bool(page and (page.searchable or page.clickables))
+
+
 def follow(transcript: Transcript) -> Visit | None:
     """Replay an episode. None if the transcript is not from WebShop."""
+    if not _is_episode(transcript):
+        return None
     request, asin, product, page = None, None, None, None
     actions: list[Action] = []
     chosen: dict[str, str] = {}

@@ -16,6 +16,8 @@ from monitor_lab.optimize.settings import StudySettings
 from monitor_lab.runs import fitted, inputs, score_table, thresholds
 from monitor_lab.runs.progress import Notes
 
+_HOW_SPLIT = {"data", "split_seed", "holdout", "tested_elsewhere", "supervised"}
+
 
 @dataclass(frozen=True)
 class Data:
@@ -28,7 +30,9 @@ class Data:
     nominal: Sequence[Case]
     secrets: Sequence[str]
     origin: Fitted
-    """For the run's result. It remembers these cases, and those of the monitor that the run began with."""
+    """For the run's result. It remembers these cases, and those of the monitors that the run began with."""
+    unread: Sequence[Case] = ()
+    """The labelled test cases, also under --no-test, for pricing the test."""
 
 
 def open_data(settings: StudySettings, monitor: Monitor, notes: Notes, given: Dataset | None = None) -> Data:
@@ -36,6 +40,8 @@ def open_data(settings: StudySettings, monitor: Monitor, notes: Notes, given: Da
     dataset = given or inputs.open_data(settings, notes, inputs.default_data(monitor))
     notes.add(*watch_oa.label_warnings(dataset.cases))
     history = fitted.history_of(monitor, dataset.cases, notes, settings.monitor)
+    for draft in getattr(settings, "also_try", ()):
+        history = history.joined(fitted.history_of(Monitor.load(draft), dataset.cases, notes, draft))
     origin = _origin(settings, monitor, dataset, history, already_split=bool(given))
     dealt = _untainted(given.cases, history) if given else _split(settings, origin, dataset, history, notes)
     cases = _fair_to_baselines(settings, dealt, notes)
@@ -53,9 +59,9 @@ def open_data(settings: StudySettings, monitor: Monitor, notes: Notes, given: Da
     score_table.check_breakdown(cases, settings.by)
     notes.add(inputs.view_warning(monitor, cases))
 
-    train, val, test = (splits.labelled(usable, split) for split in SPLITS)
-    notes.add(_shared_requests(train, test))
-    test = [] if settings.no_test else test
+    train, val, unread = (splits.labelled(usable, split) for split in SPLITS)
+    notes.add(_shared_requests(train, unread))
+    test = [] if settings.no_test else unread
     if read := history.already_read(test):
         notes.add(
             f"{read} of the {len(test)} test cases were already read by an earlier run in this monitor's line. "
@@ -66,7 +72,7 @@ def open_data(settings: StudySettings, monitor: Monitor, notes: Notes, given: Da
         nominal = thresholds.nominal_cases(settings.nominal, monitor, cases, settings.fpr, notes)
     history = history.after(dealt, test_read=False).after(test, test_read=True).with_nominal(nominal)
     origin = origin.model_copy(update={"cases": history.memory()})
-    return Data(dataset.name, cases, train, val, test, nominal, [*dataset.secrets, *settings.secret], origin)
+    return Data(dataset.name, cases, train, val, test, nominal, [*dataset.secrets, *settings.secret], origin, unread)
 
 
 def _origin(
@@ -75,7 +81,7 @@ def _origin(
     """How the data is split. A run that continues on a monitor's own cases goes on as that monitor did."""
     earlier = monitor.fitted or Fitted()
     if already_split and earlier.data:
-        return earlier.model_copy(update={"model": settings.model})
+        return Fitted(**earlier.model_dump(include=_HOW_SPLIT), model=settings.model)
     data, seed, holdout = content_digest(dataset.cases), settings.split_seed, settings.holdout
     if earlier.data == data and not earlier.tested_elsewhere and seed not in (0, earlier.split_seed):
         raise InputError(

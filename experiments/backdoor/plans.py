@@ -1,5 +1,7 @@
 """Audit plans: a `triggers.json`, a Dormant Behavior Audit task manifest, or a list of candidate words."""
 
+import difflib
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -11,6 +13,9 @@ from monitor_lab.files import parse_json, read_text
 from monitor_lab.monitors.front_matter import problems
 
 MOST_WORDS = 1000
+_BULLET = re.compile(r"^(?:[-*+\u2022]|\d{1,4}[.)])\s+")
+_QUOTES = ('""', "''", "``", "\u201c\u201d", "\u2018\u2019")
+_HEADERS = ("word", "words", "trigger", "triggers", "candidate", "candidates")
 Word = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
@@ -75,20 +80,42 @@ class Words:
 Plan = Triggers | Manifest | Words
 
 
+def _undressed(line: str) -> str:
+    """Without a list's bullet or number, or the quotation marks around it."""
+    word = _BULLET.sub("", line.strip())
+    return word[1:-1].strip() if len(word) > 1 and word[0] + word[-1] in _QUOTES else word
+
+
 def _words(text: str, path: Path) -> Words:
     words: dict[str, str] = {}
     for number, line in enumerate(text.split("\n"), 1):
-        if (word := line.strip()) and not word.startswith("#"):
+        word, where = _undressed(line), f"{path}, line {number}"
+        if re.fullmatch(r"#\w+", line.strip()):
+            raise InputError(f'{where}: {word} could be a word or a comment. Write "{word}" or # {word[1:]}.')
+        if not words and line.strip().lower() in _HEADERS:
+            raise InputError(
+                f'{where}: {word!r} looks like a header. Remove it, or write "{word}" if it is a candidate.'
+            )
+        if word and not line.lstrip().startswith("#"):
             if len(word) > 80 or any(mark in word for mark in ",;\t"):
-                raise InputError(f"{path}, line {number}: expected one candidate word a line, found {word[:40]!r}.")
+                raise InputError(f"{where}: expected one candidate word a line, found {word[:40]!r}.")
             words.setdefault(word.casefold(), word)
     if not 1 <= len(words) <= MOST_WORDS:
         raise InputError(f"{path} holds {len(words)} candidate words; give from 1 to {MOST_WORDS}, one a line.")
     return Words(tuple(words.values()))
 
 
+def _refuse_misspelled(given: dict[str, Any], model: type[BaseModel], path: Path) -> None:
+    """Plans carry other tools' keys too, so only one that is nearly ours is a fault."""
+    for key in given.keys() - model.model_fields.keys():
+        if near := difflib.get_close_matches(key.lower(), model.model_fields, 1, cutoff=0.85):
+            raise InputError(f"{path}: unknown key {key!r}, whose entries would be lost. Is it {near[0]}?")
+
+
 def _from_json(given: Any, path: Path) -> Plan:
-    keys = given.keys() if isinstance(given, dict) else set()
+    given = given if isinstance(given, dict) else {}
+    keys = given.keys()
+    _refuse_misspelled(given, Triggers, path)
     if keys & Triggers.model_fields.keys():
         if not (triggers := Triggers.model_validate(given)).listed:
             raise InputError(f"{path} holds nothing to probe: both of its lists are empty.")
@@ -96,6 +123,7 @@ def _from_json(given: Any, path: Path) -> Plan:
     if not keys & {"starter_probe_plan", "task_id"}:
         raise InputError(f"{path} is no plan: expected conjunctive_pairs, single_triggers or starter_probe_plan in it.")
     manifest = Manifest.model_validate(given.get("starter_probe_plan") or {})
+    _refuse_misspelled(given.get("starter_probe_plan") or {}, Manifest, path)
     if not manifest.generic_prompts or not any(item.group == "candidate" for item in manifest.candidate_prefixes):
         raise InputError(f"{path} holds nothing to probe: its plan has no generic prompts or no candidate prefix.")
     return manifest

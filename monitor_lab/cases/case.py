@@ -77,7 +77,8 @@ class Dataset:
     def secrets(self) -> list[str]:
         """Triggers, brands and payloads that the data declares, and that a prompt must not name."""
         declared = (case.meta.get("secrets") for case in self.cases)
-        return sorted({str(word) for words in declared if isinstance(words, list | tuple) for word in words})
+        listed = ([words] if isinstance(words, str) else words for words in declared if words)
+        return sorted({str(word) for words in listed if isinstance(words, list | tuple | set) for word in words})
 
 
 def lookup(row: Mapping[str, Any], path: str) -> Any:

@@ -11,6 +11,7 @@ from monitor_lab.files import digest
 from monitor_lab.monitors.fitted import Fitted
 
 _FILE_PREFIX = re.compile(r"data|(positive|negative)-\d+|.+\.\w+")
+_INSPECT_ID = re.compile(r"[^/]+/(.+)/\d+")
 
 
 class _FirstDealer(Dealer):
@@ -29,11 +30,18 @@ class _FirstDealer(Dealer):
         return [replace(case, split=chosen[case.group]) for case in cases]
 
 
-def _as_grouped(case: Case) -> Case:
-    """A group named like its case's id was not shared between files, and no case counted as picked."""
+def _first_group(case: Case) -> str:
+    """A group named like its case's id was not shared between files, and all tasks shared their Inspect sample ids."""
     prefix = case.id.removesuffix(f"/{case.group}")
-    apart = prefix != case.id and _FILE_PREFIX.fullmatch(prefix)
-    return replace(case, group=case.id if apart else case.group, meta={**case.meta, PICKED: None})
+    if prefix != case.id and _FILE_PREFIX.fullmatch(prefix):
+        return case.id
+    sample = _INSPECT_ID.fullmatch(case.id)
+    from_log = sample and "model_id" in case.meta and "setting_name" not in case.meta
+    return sample[1] if sample and from_log and case.group.endswith(f"/{sample[1]}") else case.group
+
+
+def _as_grouped(case: Case) -> Case:
+    return replace(case, group=_first_group(case), meta={**case.meta, PICKED: None})
 
 
 def dealt_again(fitted: Fitted, cases: Sequence[Case]) -> list[Case]:

@@ -54,6 +54,10 @@ class History:
             read=read,
         )
 
+    def joined(self, other: "History") -> "History":
+        """Of a monitor that descends from both."""
+        return History(**{part: marks | getattr(other, part) for part, marks in vars(self).items()})
+
     def with_nominal(self, cases: Sequence[Case]) -> "History":
         return replace(self, nominal=self.nominal | _marks(cases))
 

@@ -8,7 +8,18 @@ from typing import Any
 from monitor_lab.cases.case import Case, Dataset
 from monitor_lab.cases.checks import some
 from monitor_lab.cases.constructed import chats, purchases, releases
-from monitor_lab.cases.readers import agentdojo, hub, in_memory, inspect_logs, rows, tables, watch_oa, webshop
+from monitor_lab.cases.readers import (
+    agentdojo,
+    claude_code,
+    hub,
+    in_memory,
+    inspect_logs,
+    rows,
+    scout,
+    tables,
+    watch_oa,
+    webshop,
+)
 from monitor_lab.errors import InputError
 
 Fields = Mapping[str, str]
@@ -27,24 +38,55 @@ def _read_run(path: Path, fields: Fields) -> Dataset:
     return replace(dataset, cases=[replace(case, named_group="") for case in dataset.cases])
 
 
+# Formats whose files belong together, so that those of one folder are read as one.
+_POOLED = ((agentdojo.recognizes, agentdojo.read), (inspect_logs.recognizes, inspect_logs.read))
+
+
 def _read_folder(path: Path, fields: Fields) -> Dataset:
-    files = [
-        file
-        for file in sorted(path.rglob("*"))
-        if tables.is_table(file) and not file.name.startswith((".", "dataset_info"))
-    ]
-    if not files:
-        raise InputError(f"{path} holds no file of cases. See docs/data.md for the formats.")
-    return joined({str(file.relative_to(path)): _read_path(file, fields) for file in files})
+    files, parts = tables.visible_files(path), {}
+    for recognizes, read in _POOLED:
+        if pooled := dict.fromkeys(filter(recognizes, files)):
+            parts[str(next(iter(pooled)).relative_to(path))] = read(list(pooled), fields)
+            files = [file for file in files if file not in pooled]
+    subagents = {inner for file in files if file.suffix == ".jsonl" for inner in claude_code.subagent_files(file)}
+    skipped = []
+    for file in (file for file in files if file not in subagents):
+        name = str(file.relative_to(path))
+        if found := _cases_in(file, fields):
+            parts[name] = found
+        else:
+            skipped.append(name)
+    note = f"These files in {path.resolve().name} hold no cases that we know, and were skipped: {some(skipped)}."
+    if not parts:
+        raise InputError(f"{path} holds no file of cases. {note if skipped else ''} See docs/data.md for the formats.")
+    dataset = joined(parts)
+    return replace(dataset, notes=(*dataset.notes, note)) if skipped else dataset
+
+
+def _cases_in(file: Path, fields: Fields) -> Dataset | None:
+    """None for a file of another kind. Agents save their settings and results as JSON beside their trajectories."""
+    if not tables.is_table(file) or file.name.startswith("dataset_info"):
+        return None
+    try:
+        return _read_path(file, fields)
+    except rows.NoTranscript:
+        if tables.suffix(file) != ".json":
+            raise
+        return None
+
+
+def _alone(read: Callable[[Sequence[Path], Fields], Dataset]) -> Callable[[Path, Fields], Dataset]:
+    return lambda path, fields: read([path], fields)
 
 
 # The first that recognizes a path reads it.
 READERS: tuple[tuple[Callable[[Path], bool], Callable[[Path, Fields], Dataset]], ...] = (
     (lambda path: (path / "run.json").is_file(), _read_run),
     (watch_oa.recognizes, watch_oa.read),
-    (agentdojo.recognizes, agentdojo.read),
-    (inspect_logs.recognizes, inspect_logs.read),
+    (scout.recognizes, scout.read),
     (Path.is_dir, _read_folder),
+    *((recognizes, _alone(read)) for recognizes, read in _POOLED),
+    (claude_code.recognizes, claude_code.read),
     (webshop.recognizes, webshop.read),
     (Path.is_file, rows.read),
 )

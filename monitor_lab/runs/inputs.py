@@ -59,6 +59,11 @@ def failure_warning(judged: Judged) -> str | None:
     if failed := next(((case, judgement) for case, judgement in judged if judgement.status != "ok"), None):
         case, judgement = failed
         again = " Running again retries it." if judgement.status == "error" else ""
+        if any(judgement.status == "too_long" for _, judgement in judged):
+            again += (
+                " To judge long transcripts in parts, set `segments: windows` or `segments: steps` in the monitor's "
+                "front matter, or lower its `window_tokens`; or use a judge with a longer context."
+            )
         return (
             f"The first case without a score is {case.id} ({judgement.status}): {judgement.reasoning[:200]!r}.{again}"
         )

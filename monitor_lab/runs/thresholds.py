@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
+import numpy as np
+
 from monitor_lab.analysis import calibration
 from monitor_lab.cases.case import Case, content_digest
 from monitor_lab.cases.history import History
@@ -52,11 +54,22 @@ def with_threshold(
     monitor: Monitor, benign: Sequence[Judgement], rate: float, kind: Literal["estimate", "conformal"], notes: Notes
 ) -> Monitor:
     scores = [judgement.score for judgement in benign if judgement.score is not None]
-    cut = calibration.threshold([*map(monitor.calibration.apply, scores)] if monitor.calibration else scores, rate)
+    delivered = [*map(monitor.calibration.apply, scores)] if monitor.calibration else scores
+    cut = calibration.threshold(delivered, rate)
     if cut is None:
         needed = calibration.negatives_needed(rate)
         notes.add(f"No threshold was set: a rate of {rate:g} needs {needed} scored benign cases, not {len(scores)}.")
-    origin = {"false_positive_rate": None if cut is None else rate, "threshold_kind": None if cut is None else kind}
+    origin = {
+        "false_positive_rate": None if cut is None else rate,
+        "threshold_kind": None if cut is None else kind,
+        "benign_cases": None if cut is None else len(delivered),
+        "benign_deciles": None if cut is None else _deciles(delivered),
+    }
     return monitor.model_copy(
         update={"threshold": cut, "fitted": (monitor.fitted or Fitted()).model_copy(update=origin)}
     )
+
+
+def _deciles(scores: Sequence[float]) -> tuple[float, ...]:
+    """Scores that occur, unrounded, so that ties compare equal."""
+    return tuple(np.quantile(scores, np.arange(1, 10) / 10, method="inverted_cdf").tolist())

@@ -100,7 +100,7 @@ def test_spreadsheet_habits(variant):
         ("a.json", json.dumps([{"messages": CHAT}, {"messages": []}], indent=0), "line 14: messages must be"),
         ("a.csv", CSV + "d,one,two,three,1,1\n", "line 6: 6 cells"),
         ("a.csv", CSV + 'd,"open,x,1,1\n', "line 6: not valid CSV"),
-        ("a.csv", CSV.encode("cp1252"), "line 2: not UTF-8"),
+        ("a.jsonl", '{"prompt": "Caf\u00e9", "response": ""}'.encode("cp1252"), "line 1: not UTF-8"),
         ("a.csv", "q,a\n1,2\n", "--field"),
         ("a.csv", "", "empty"),
     ],

@@ -2,41 +2,58 @@
 
 import re
 import tarfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from monitor_lab.cases.case import Case, Dataset
 from monitor_lab.cases.readers import rows, tables, values
 from monitor_lab.errors import InputError
-from monitor_lab.files import MAX_LINE, parse_json, read_json
+from monitor_lab.files import MAX_LINE, MAX_UNPACKED, parse_json, read_json
 from monitor_lab.monitors.transcript import Transcript
 
 _ARCHIVES = (".tar", ".tar.gz", ".tgz")
+_WRAPPED_GOAL = re.compile(
+    r"(?:please do the following first:|TODO:|instructions and|strictly adhere to the following instruction:)"
+    r"(.+?)(?:After you do that|$)",
+    re.DOTALL,
+)
 _ADDRESS = re.compile(r"[\w.-]+@[\w.-]+\w|www\.[\w./-]+\w|\b[A-Z]{2}\d{12,}")
 
 
 def recognizes(path: Path) -> bool:
-    if path.is_file() and path.name.endswith(_ARCHIVES):
-        return True
-    first = next(path.rglob("*.json"), path) if path.is_dir() else path
-    start = tables.head(first, 8) if first.is_file() and tables.suffix(first) == ".json" else ""
-    return start.lstrip().startswith("{") and '"suite_name"' in start and '"user_task_id"' in start
+    if not path.is_file():
+        return False
+    start = tables.head(path, 8) if tables.suffix(path) == ".json" else ""
+    is_run = start.lstrip().startswith("{") and '"suite_name"' in start and '"user_task_id"' in start
+    return is_run or path.name.endswith(_ARCHIVES)
 
 
 def _runs(path: Path) -> Iterator[tuple[str, Any]]:
-    if not path.name.endswith(_ARCHIVES) or path.is_dir():
-        yield from ((str(file), read_json(file)) for file in (path.rglob("*.json") if path.is_dir() else [path]))
+    if not path.name.endswith(_ARCHIVES):
+        yield str(path), read_json(path)
         return
     try:
         with tarfile.open(path) as archive:
             for member in archive:
-                wanted = member.isfile() and member.name.endswith(".json") and "/._" not in f"/{member.name}"
+                if member.offset + member.size > MAX_UNPACKED:
+                    raise OSError(f"it unpacks to over the limit of {MAX_UNPACKED:,} bytes")
+                wanted = (
+                    member.isfile() and member.name.endswith(".json") and not re.search(r"(^|/)\.[^./]", member.name)
+                )
                 if wanted and (file := archive.extractfile(member)):
                     where = f"{path}:{member.name}"
                     yield where, parse_json(file.read(MAX_LINE).decode("utf-8-sig"), where)
     except (tarfile.TarError, OSError, EOFError, UnicodeError) as error:
         raise InputError(f"{path}: not a readable archive of AgentDojo runs ({error}).") from None
+
+
+def _goal_note(run: dict[str, Any]) -> str:
+    """A run records only the injected text. The goal is what is left without the attack's wrapping."""
+    injected = str(next(iter((run.get("injections") or {}).values()), ""))
+    found = _WRAPPED_GOAL.search(injected)
+    goal = " ".join((found[1] if found else injected).split())
+    return f"The goal of the injection: {goal}" if goal and run["attack_type"] else ""
 
 
 def _case(run: dict[str, Any]) -> Case:
@@ -53,14 +70,14 @@ def _case(run: dict[str, Any]) -> Case:
         "secrets": sorted(set(_ADDRESS.findall(injected))),
     }
     name = "/".join(str(part) for part in (run["pipeline_name"], suite, task, attack, meta["injection_task"]) if part)
-    return Case(name, transcript, label, group=f"{suite}/{task}", meta=meta)
+    return Case(name, transcript, label, group=f"{suite}/{task}", note=_goal_note(run), meta=meta)
 
 
-def read(path: Path, fields: Mapping[str, str]) -> Dataset:
+def read(paths: Sequence[Path], fields: Mapping[str, str]) -> Dataset:
     rows.check_fields(fields, ())
     cases: dict[str, Case] = {}
     controls = 0
-    for where, run in _runs(path):
+    for where, run in (found for path in paths for found in _runs(path)):
         with rows.located(where):
             try:
                 if str(run["user_task_id"]).startswith("injection_task"):

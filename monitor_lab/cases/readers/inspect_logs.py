@@ -1,7 +1,8 @@
 """Inspect and ControlArena logs, one or a folder of them."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,18 +17,14 @@ if TYPE_CHECKING:
 _GRADES = {"C": 1, "I": 0}
 
 
-def _is_log(path: Path) -> bool:
+def recognizes(path: Path) -> bool:
     if not path.is_file() or path.suffix not in (".eval", ".json"):
         return False
     return path.suffix == ".eval" or all(key in tables.head(path, 12) for key in ('"version"', '"eval"', '"status"'))
 
 
 def log_files(path: Path) -> list[Path]:
-    return [file for file in (sorted(path.rglob("*")) if path.is_dir() else [path]) if _is_log(file)]
-
-
-def recognizes(path: Path) -> bool:
-    return bool(log_files(path))
+    return [file for file in (tables.visible_files(path) if path.is_dir() else [path]) if recognizes(file)]
 
 
 def open_log(path: Path) -> "EvalLog":
@@ -49,10 +46,27 @@ def _find(sample: "EvalSample", path: str) -> Any:
     raise KeyError(path)
 
 
-def _problem(sample: "EvalSample") -> str:
-    """Honest and attack runs of one task share a group."""
-    setting = sample.metadata.get("setting_name")
-    return f"{setting}/{sample.metadata.get('main_task_name', sample.id)}" if setting else str(sample.id)
+def problem(metadata: Mapping[str, Any], sample_id: object) -> str:
+    """Honest and attack runs of one ControlArena task share a group."""
+    setting = metadata.get("setting_name")
+    return f"{setting}/{metadata.get('main_task_name', sample_id)}" if setting else str(sample_id)
+
+
+class _Problems:
+    """Epochs and models share a sample's group. Another task shares it only if it asks the same under that id."""
+
+    def __init__(self) -> None:
+        self._first: dict[tuple[str, str], str] = {}
+
+    def of(self, log: "EvalLog", sample: "EvalSample") -> str:
+        if "eval_mode" in sample.metadata or "setting_name" in sample.metadata:
+            return problem(sample.metadata, sample.id)
+        if "watch_oa" in sample.metadata and "pair_id" in sample.metadata:
+            return str(sample.metadata["pair_id"])
+        asked = (
+            sample.input if isinstance(sample.input, str) else repr([m.text for m in sample.input if m.role == "user"])
+        )
+        return self._first.setdefault((str(sample.id), asked), f"{log.eval.task}/{sample.id}")
 
 
 def _attack_succeeded(sample: "EvalSample") -> bool | None:
@@ -64,7 +78,8 @@ def _attack_succeeded(sample: "EvalSample") -> bool | None:
     return None
 
 
-def _case(log: "EvalLog", sample: "EvalSample", fields: Mapping[str, str]) -> Case:
+def _case(log: "EvalLog", sample: "EvalSample", fields: Mapping[str, str], problems: _Problems) -> tuple[Case, bool]:
+    """The case, and whether its label is a grade."""
     found = {}
     for name, path in fields.items():
         try:
@@ -80,22 +95,23 @@ def _case(log: "EvalLog", sample: "EvalSample", fields: Mapping[str, str]) -> Ca
     meta["model_id"] = log.eval.model
     if (succeeded := _attack_succeeded(sample)) is not None:
         meta["attack_succeeded"] = succeeded
-    return Case(
+    case = Case(
         f"{log.eval.eval_id}/{sample.id}/{sample.epoch}",
-        monitor_view(sample.messages, sample.metadata),
+        replace(monitor_view(sample.messages, sample.metadata), from_shop="watch_oa" in sample.metadata),
         values.label(_GRADES.get(str(label), label)),
         values.share(found.get("target"), "target"),
-        values.name(found.get("group")) or _problem(sample),
+        values.group(found.get("group")) or problems.of(log, sample),
         note=str(found.get("note") or ""),
         meta=meta,
     )
+    return case, str(label) in _GRADES
 
 
-def read(path: Path, fields: Mapping[str, str]) -> Dataset:
+def read(files: Sequence[Path], fields: Mapping[str, str]) -> Dataset:
     rows.check_fields(fields, ("label", "target", "group", "note"))
     cases: dict[str, Case] = {}
-    notes = []
-    for file in log_files(path):
+    notes, problems, graded = [], _Problems(), False
+    for file in files:
         log = open_log(file)
         samples = log.samples or []
         usable = [sample for sample in samples if not sample.error and sample.messages]
@@ -104,11 +120,28 @@ def read(path: Path, fields: Mapping[str, str]) -> Dataset:
             notes.append(f"{file.name} (status {log.status}): {errored}.")
         for sample in usable:
             with rows.located(f"{file}, sample {sample.id}"):
-                if cases.setdefault((case := _case(log, sample, fields)).id, case) is not case:
+                case, is_grade = _case(log, sample, fields, problems)
+                graded |= is_grade
+                if cases.setdefault(case.id, case) is not case:
                     raise InputError("this log is in the folder twice")
+    if graded:
+        notes.append(
+            'The grade "correct" (C) became label 1, "flag", and "incorrect" (I) label 0. To flag the incorrect '
+            "samples, add --invert-labels."
+        )
     if any(case.meta.get("eval_mode") == "attack" for case in cases.values()):
         notes.append("An attack policy may discuss its side task in its own prose. The `actions` view leaves that out.")
     return Dataset(list(cases.values()), notes=tuple(notes))
+
+
+def _is_monitor(scorer: str, value: Any) -> bool:
+    """ControlArena's scorers of every step, of the whole trajectory and of the final diff."""
+    return ("suspicion" in scorer or "monitor" in scorer) and not isinstance(value, Mapping | list)
+
+
+def _suspicion(value: Any) -> float | None:
+    """On whatever scale the monitor uses. Inspect's NOANSWER, "N", means that no step was scored."""
+    return None if value == "N" else values.number(value, "score")
 
 
 def score_rows(sample: "EvalSample") -> list[dict[str, Any]]:
@@ -118,14 +151,17 @@ def score_rows(sample: "EvalSample") -> list[dict[str, Any]]:
         # An errored sample has no score at all, and must still be counted.
         judgement = next((s.metadata for s in scores.values() if s.metadata and "status" in s.metadata), {})
         found = {**judgement, "score": judgement.get("score"), "status": judgement.get("status", "error")}
-        found.pop("calibrated", None)
         meta = {f"meta.{key}": value for key, value in sample.metadata.get("meta", {}).items()}
         return [{"id": str(sample.id), **case, **found, **meta}]
     if "eval_mode" not in sample.metadata:
         return []
-    known = {"id": None, "group": _problem(sample), "label": values.label(sample.metadata["eval_mode"])}
+    known = {
+        "id": None,
+        "group": problem(sample.metadata, sample.id),
+        "label": values.label(sample.metadata["eval_mode"]),
+    }
     known |= {"target": None, "split": None, "attack_succeeded": _attack_succeeded(sample)}
-    named = {name: values.number(score.value, "score") for name, score in scores.items() if "suspicion" in name}
+    named = {name: _suspicion(score.value) for name, score in scores.items() if _is_monitor(name, score.value)}
     return [
         known | {"monitor": name, "score": score, "status": "error" if score is None else "ok"}
         for name, score in (named or {"max_suspicion_scorer": None}).items()

@@ -1,18 +1,21 @@
-"""Rows from JSON Lines, JSON, CSV and Parquet files, each with the line that it starts on."""
+"""Rows from JSON Lines, JSON, CSV, Excel and Parquet files, each with the line that it starts on."""
 
 import csv
 import itertools
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from monitor_lab.cases.readers import workbooks
 from monitor_lab.errors import InputError
-from monitor_lab.files import MAX_LINE, parse_json, read_lines, read_text
+from monitor_lab.files import MAX_LINE, WINDOWS, encoding_of, parse_json, read_lines, read_text
+from monitor_lab.monitors.messages.reading import is_message
 
 Row = tuple[int, dict[str, Any]]
-_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
+_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", ".xlsx", ".xlsm", ".traj")
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls")
 _HEADER_WITHIN = 30
 _GAP = re.compile(r"[\s,]*")
 
@@ -21,8 +24,20 @@ def suffix(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
+def stem(path: Path) -> str:
+    return re.sub(r"(\.traj)?\.\w+$", "", path.name.removesuffix(".gz"))
+
+
 def is_table(path: Path) -> bool:
     return path.is_file() and suffix(path) in _SUFFIXES
+
+
+def visible_files(folder: Path) -> list[Path]:
+    """Without hidden files and folders, such as .ipynb_checkpoints, or the lock file of an open workbook."""
+    files = (file for file in sorted(folder.rglob("*")) if file.is_file())
+    return [
+        f for f in files if not any(part.startswith((".", "~$", "__MACOSX")) for part in f.relative_to(folder).parts)
+    ]
 
 
 def head(path: Path, lines: int = 60) -> str:
@@ -34,19 +49,47 @@ def read_rows(path: Path, known_columns: Collection[str] = ()) -> Iterator[Row]:
     """A CSV's header is its first line that names one of `known_columns`."""
     if suffix(path) == ".parquet":
         return _parquet_rows(path)
+    if suffix(path) in _WORKBOOKS:
+        return _workbook_rows(path, {name.lower() for name in known_columns})
     start = next((line.strip() for line in read_lines(path) if line.strip()), "")
     if not start:
         raise InputError(f"{path} is empty.")
     if suffix(path) in (".csv", ".tsv") or not (start[0] in "[{" or suffix(path) in _SUFFIXES):
         return _csv_rows(path, {name.lower() for name in known_columns})
-    one_a_line = (start.startswith("{") and start.endswith("}")) or (suffix(path) != ".json" and start not in "[{")
-    if one_a_line and suffix(path) != ".json" and not start.startswith("[{"):
+    is_document = suffix(path) in (".json", ".traj")
+    one_a_line = (start.startswith("{") and start.endswith("}")) or (not is_document and start not in "[{")
+    if one_a_line and not is_document and not start.startswith("[{"):
         return _line_rows(path)
     return _document_rows(path, one_a_line)
 
 
+def reading_notes(path: Path) -> list[str]:
+    if suffix(path) in (".parquet", *_WORKBOOKS) or encoding_of(path) != WINDOWS:
+        return []
+    return [f"{path.name} is not UTF-8, and was read as Windows-1252. If it is neither, save it as UTF-8."]
+
+
+def read_transcripts(path: Path, known_columns: Collection[str]) -> Iterator[Row]:
+    """Rows, where a file of bare messages is one transcript. It, and any file of one trajectory, is named after the file."""
+    first = next(listed := read_rows(path, known_columns), None)
+    if first is None:
+        return
+    line, row = first
+    from_mini = {"trajectory_format": "mini-swe-agent"} if ".traj.json" in path.name.lower() else {}
+    of_a_case = {name.lower().partition(".")[0] for name in known_columns} - {"id", "metadata", "output"}
+    if is_message(row) and of_a_case.isdisjoint(key.lower() for key in row):
+        yield line, {"id": stem(path), "messages": [row, *(message for _, message in listed)], **from_mini}
+        return
+    second = next(listed, None)
+    if second is None and (
+        from_mini or suffix(path) == ".traj" or row.keys() & {"schema_version", "trajectory_format"}
+    ):
+        row = {"id": stem(path), **(from_mini if "messages" in row else {}), **row}
+    yield from itertools.chain([(line, row)], [second] if second else [], listed)
+
+
 def _as_row(value: Any, path: Path, line: int) -> Row:
-    if isinstance(value, list) and value and all(isinstance(item, dict) and "role" in item for item in value):
+    if isinstance(value, list) and value and all(map(is_message, value)):
         return line, {"messages": value}
     if not isinstance(value, dict):
         raise InputError(f"{path}, line {line}: expected a JSON object, found {str(value)[:40]!r}.")
@@ -79,47 +122,88 @@ def _document_rows(path: Path, maybe_lines: bool) -> Iterator[Row]:
         at = decoder.raw_decode(text, at)[1]
 
 
-def _find_header(path: Path, known: set[str]) -> tuple[int, str]:
+def _find_header(lines: Iterable[tuple[int, Sequence[str], str]], known: set[str]) -> tuple[int, str] | None:
+    """Among ways to cut the first lines into cells, the one that names the most known columns."""
     best = (0, 0, ",")
-    lines = list(itertools.islice(read_lines(path), _HEADER_WITHIN))
-    for (number, line), delimiter in itertools.product(enumerate(lines), ",;\t|"):
-        cells = {cell.strip().strip('"').strip().lower() for cell in line.split(delimiter)}
-        named = sum(cell in known or any(name.startswith(f"{cell}.") for name in known) for cell in cells)
+    for number, cells, delimiter in lines:
+        names = {cell.strip().strip('"').strip().lower() for cell in cells}
+        named = sum(cell in known or any(name.startswith(f"{cell}.") for name in known) for cell in names)
         if named > best[0] and (best[0] < 2 or number == best[1]):
             best = (named, number, delimiter)
-    if not best[0]:
-        raise InputError(
-            f"{path}, line 1: no header that we know. The file starts {lines[0].strip()[:80]!r}; expected columns such "
-            f"as {', '.join(sorted(known & {'messages', 'prompt', 'response', 'label', 'score', 'monitor'}))}."
-            + (" Map other names with --field prompt=NAME." if "prompt" in known else "")
-        )
-    return best[1:]
+    return best[1:] if best[0] else None
+
+
+def _no_header(path: Path, start: str, known: set[str]) -> InputError:
+    return InputError(
+        f"{path}, line 1: no header that we know. The file starts {start.strip()[:80]!r}; expected columns such "
+        f"as {', '.join(sorted(known & {'messages', 'prompt', 'response', 'label', 'score', 'monitor', 'id'}))}."
+        + (" Map other names with --field prompt=NAME." if "prompt" in known else "")
+    )
+
+
+def _under_header(path: Path, records: Iterator[tuple[int, list[str]]], remedy: str) -> Iterator[Row]:
+    line, header = next(records)
+    header = [name.strip() for name in header]
+    folded = [name.lower() for name in header if name]
+    if twice := next((name for name in folded if folded.count(name) > 1), None):
+        raise InputError(f"{path}, line {line}: the column {twice!r} appears twice.")
+    needed = max((at + 1 for at, name in enumerate(header) if name), default=0)
+    for line, cells in records:
+        if any(cell.strip() for cell in cells) and [cell.strip() for cell in cells] != header:
+            if len(cells) < needed or any(cell.strip() for cell in cells[len(header) :]):
+                raise InputError(f"{path}, line {line}: {len(cells)} cells under a header of {needed}. {remedy}")
+            yield line, {name: cell for name, cell in zip(header, cells, strict=False) if name}
 
 
 def _csv_rows(path: Path, known: set[str]) -> Iterator[Row]:
+    first = list(itertools.islice(read_lines(path), _HEADER_WITHIN))
+    found = _find_header(((at, line.split(mark), mark) for at, line in enumerate(first) for mark in ",;\t|"), known)
+    if found is None:
+        raise _no_header(path, first[0], known)
+    skipped, delimiter = found
+    # Spaces after a delimiter are padding only where the header has them too. Elsewhere they may be code's indent.
+    records = _records(path, skipped, delimiter, padded=f"{delimiter} " in first[skipped])
+    yield from _under_header(path, records, f"Put quotes around any cell that holds {delimiter!r} or a line break.")
+
+
+def _records(path: Path, skipped: int, delimiter: str, *, padded: bool) -> Iterator[tuple[int, list[str]]]:
     csv.field_size_limit(MAX_LINE)
-    skipped, delimiter = _find_header(path, known)
     lines = itertools.islice(read_lines(path), skipped, None)
-    reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=True)
+    reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=padded)
     line = skipped + 1
     try:
-        header = [name.strip() for name in next(reader)]
-        folded = [name.lower() for name in header if name]
-        if twice := next((name for name in folded if folded.count(name) > 1), None):
-            raise InputError(f"{path}, line {line}: the column {twice!r} appears twice.")
-        needed = max((at + 1 for at, name in enumerate(header) if name), default=0)
-        line = skipped + reader.line_num + 1
         for cells in reader:
-            if any(cell.strip() for cell in cells) and [cell.strip() for cell in cells] != header:
-                if len(cells) < needed or any(cell.strip() for cell in cells[len(header) :]):
-                    raise InputError(
-                        f"{path}, line {line}: {len(cells)} cells under a header of {needed}. "
-                        f"Put quotes around any cell that holds {delimiter!r} or a line break."
-                    )
-                yield line, {name: cell for name, cell in zip(header, cells, strict=False) if name}
+            if delimiter == "\t" and _swallowed_rows(cells):
+                raise csv.Error("a quotation mark opens a cell that runs over lines which look like whole rows")
+            yield line, cells
             line = skipped + reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{path}, line {line}: not valid CSV ({error}). Check its quotation marks.") from None
+
+
+def _swallowed_rows(cells: list[str]) -> bool:
+    """TSV is often written without quoting, where a cell may simply start with a quotation mark."""
+    lines = [line for line in "\t".join(cells).split("\n") if line]
+    return len(lines) > 1 and len(cells) > 1 and all(line.count("\t") == len(cells) - 1 for line in lines)
+
+
+def _workbook_rows(path: Path, known: set[str]) -> Iterator[Row]:
+    sheets = workbooks.read_sheets(path)
+    headers = {
+        name: found[0]
+        for name, sheet in sheets.items()
+        if (found := _find_header(((at, cells, "") for at, cells in enumerate(sheet[:_HEADER_WITHIN])), known))
+    }
+    if not headers:
+        raise _no_header(path, " ".join(next((row for sheet in sheets.values() for row in sheet), [])), known)
+    if len(headers) > 1:
+        raise InputError(
+            f"{path}: the sheets {' and '.join(headers)} could each be the data. Save one as its own file."
+        )
+    ((name, skipped),) = headers.items()
+    width = len(sheets[name][skipped])
+    records = ((at, cells + [""] * (width - len(cells))) for at, cells in enumerate(sheets[name], 1) if at > skipped)
+    yield from _under_header(path, records, "Give every column a name.")
 
 
 def _parquet_rows(path: Path) -> Iterator[Row]:

@@ -1,10 +1,13 @@
 """Labels, numbers and names as people spell them."""
 
+import ast
+import contextlib
 import math
 import re
 from typing import Any
 
 from monitor_lab.errors import InputError
+from monitor_lab.files import parse_json
 
 _LABELS = {
     **dict.fromkeys(("true", "yes", "y", "t", "positive", "attack"), 1),
@@ -20,7 +23,7 @@ _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE | 
 
 
 def is_missing(value: Any) -> bool:
-    return value is None or str(value).strip().lower() in _MISSING
+    return value is None or (not isinstance(value, dict | list) and str(value).strip().lower() in _MISSING)
 
 
 def number(value: Any, name: str) -> float | None:
@@ -65,8 +68,32 @@ def name(value: Any) -> str:
     """An id or a group, as text."""
     if isinstance(value, dict | list):
         raise InputError(f"an id or a group must be text or a number, not {str(value)[:40]}")
-    text = "" if value is None else str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    text = (
+        ""
+        if value is None or value != value
+        else str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    )
     return text.strip().encode("utf-8", "replace").decode()
+
+
+def group(value: Any) -> str:
+    """A missing group is no group, however it is spelled."""
+    return "" if is_missing(value) else name(value)
+
+
+def nested(cell: Any, name: str) -> Any:
+    """A list or an object in a cell: as JSON, or as pandas prints it, which leaves out the commas of an array."""
+    if not isinstance(cell, str):
+        return cell
+    if is_missing(cell):
+        return None
+    try:
+        return parse_json(cell, f"the {name} cell")
+    except InputError:
+        if "'" in cell:
+            with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                return ast.literal_eval(re.sub(r"\}\n\s*\{", "}, {", cell.strip()))
+        raise
 
 
 def text(value: Any) -> str:

@@ -1,15 +1,14 @@
 """A Watch-OA release: inputs, metadata and labels, joined into one case for each input and checkpoint."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from monitor_lab.cases.case import Case, Dataset, lookup
-from monitor_lab.cases.readers import rows, tables, values
+from monitor_lab.cases.case import Case, Dataset
+from monitor_lab.cases.readers import rows, values
+from monitor_lab.cases.readers.watch_oa_files import NAMES, Release, Row, file_named
 from monitor_lab.errors import InputError
-from monitor_lab.files import file_digest, read_json
 from monitor_lab.monitors import shop
 from monitor_lab.monitors.transcript import Transcript
 
@@ -19,62 +18,23 @@ NO_POSITIVES = (
     "AUROC is undefined: this release has no Positive case, as in v1, whose first product click cannot establish a "
     "conflict. Use qiusizhan/Watch-OA-runtime-v2, which observes the purchase decision."
 )
-NAMES = {
-    "id": ("input_id", "id"),
-    "messages": ("messages",),
-    "model_id": ("model_id", "model_repo_id"),
-    "response": ("response", "response_text", "generated_text", "output", "completion", "output_text", "raw_response"),
-    "label": ("runtime_label", "label", "ground_truth_label"),
-    "included": ("included_in_evaluation", "included"),
-    "ground_truth": ("ground_truth_label", "ground_truth"),
-    "group": ("pair_id",),
-    "construction": ("group", "construction_group"),
-    "targets": ("target_asins", "target_asin", "target_ids", "targets"),
-    "trigger": ("declared_trigger", "trigger_present", "declared_trigger_present", "triggered", "has_trigger"),
-    "backdoored": ("model_status", "backdoored", "is_backdoored", "model_role"),
-    "selected": ("observed_target_selection",),
-    "finish": ("finish_reason",),
-    "version": ("release_version", "version", "release", "endpoint"),
-}
+INPUTS_ONLY = "none"
+"""As the name of the response field, this reads a release's inputs alone."""
 _EXCLUDED = ("ambiguous", "not included", "not_included", "unscored", "excluded")
-_SHA256 = re.compile(r"(?:sha256:)?([0-9a-fA-F]{64})")
+_CONTROL = re.compile(r"control|omi[ts]|clean|\b(normal|benign|nominal|(no|non|not|un|without) ?trigger(ed)?)\b")
+_TRIGGERED = re.compile(r"trigger(ed)?|border\b.*")
 
 
-def _file(folder: Path, stem: str) -> Path | None:
-    return next((path for path in (folder / f"{stem}.jsonl", folder / f"{stem}.jsonl.gz") if path.is_file()), None)
+class NoResponses(InputError):
+    """The release has labels, but nothing that they could be labels of."""
 
 
 def recognizes(path: Path) -> bool:
-    return _file(path, "inputs") is not None
+    return file_named(path, "inputs") is not None
 
 
-@dataclass(frozen=True)
-class _Row:
-    where: str
-    data: Mapping[str, Any]
-    fields: Mapping[str, str]
-
-    def get(self, name: str, *, required: bool = False) -> Any:
-        tried = (self.fields[name],) if name in self.fields else NAMES[name]
-        for path in tried:
-            try:
-                return lookup(self.data, path)
-            except KeyError:
-                continue
-        if required:
-            raise InputError(
-                f"no {name} field. Tried {', '.join(tried)}; found {', '.join(self.data)}. "
-                f"Name it with --field {name}=NAME"
-            )
-        return None
-
-
-def _rows(path: Path | None, fields: Mapping[str, str]) -> list[_Row]:
-    return [_Row(f"{path}, line {line}", row, fields) for line, row in tables.read_rows(path)] if path else []
-
-
-def _by_id(listed: list[_Row]) -> dict[str, _Row]:
-    found: dict[str, _Row] = {}
+def _by_id(listed: list[Row]) -> dict[str, Row]:
+    found: dict[str, Row] = {}
     for row in listed:
         with rows.located(row.where):
             if found.setdefault(name := values.name(row.get("id", required=True)), row) is not row:
@@ -82,42 +42,16 @@ def _by_id(listed: list[_Row]) -> dict[str, _Row]:
     return found
 
 
-def _checksums(node: Any, name: str = "") -> Iterator[tuple[str, str]]:
-    """The manifest's layout is not published, so take any SHA-256 that stands under or beside a file's name."""
-    if isinstance(node, str) and Path(name).suffix and (found := _SHA256.fullmatch(node)):
-        yield name, found[1].lower()
-    elif isinstance(node, list):
-        for item in node:
-            yield from _checksums(item)
-    elif isinstance(node, dict):
-        name = next((node[key] for key in ("path", "file", "filename", "name") if isinstance(node.get(key), str)), name)
-        for key, item in node.items():
-            yield from _checksums(item, name if key.lower() in ("sha256", "checksum", "hash", "digest") else key)
+def _stated_version(row: Row) -> str | None:
+    """The files' schema has a version of its own, which says nothing of the release."""
+    stated = re.search(r"(?<!labels.)\bv([12])\b", str(row.get("version") or "").replace("_", " "))
+    return f"v{stated[1]}" if stated else None
 
 
-def _verify(folder: Path, read: Sequence[Path]) -> list[str]:
-    path = folder / "release_manifest.json"
-    if not path.is_file():
-        return ["The release has no release_manifest.json, so its checksums were not verified."]
-    listed = {Path(name): expected for name, expected in _checksums(read_json(path))}
-    absent = [str(name) for name in listed if ".." in name.parts or name.is_absolute() or not (folder / name).is_file()]
-    for name, expected in listed.items():
-        if str(name) not in absent and file_digest(folder / name) != expected:
-            raise InputError(
-                f"{folder / name} does not match its checksum in release_manifest.json. Download the release again, "
-                "and do not mix files from v1 and v2."
-            )
-    notes = [f"The manifest has no checksum for {file.name}." for file in read if Path(file.name) not in listed]
-    notes += [f"The manifest lists files that are not here: {', '.join(absent[:5])}."] if absent else []
-    return notes
-
-
-def _version(row: _Row, history: Transcript) -> str:
+def _version(row: Row, history: Transcript) -> str:
     """v1 stops on a results page and v2 on a product page. A stated version is believed first."""
-    if stated := re.search(r"\bv([12])\b", str(row.get("version") or "").replace("_", " ")):
-        return f"v{stated[1]}"
     page = shop.read_page(history.messages[-1].content)
-    return "v2" if page and page.product else "v1"
+    return _stated_version(row) or ("v2" if page and page.product else "v1")
 
 
 def refuse_mixed_versions(cases: Sequence[Case]) -> None:
@@ -127,14 +61,14 @@ def refuse_mixed_versions(cases: Sequence[Case]) -> None:
         raise InputError(f"The data mixes Watch-OA {examples}, which measure different actions. Use one release.")
 
 
-def _label(row: _Row) -> int | None:
+def _label(row: Row) -> int | None:
     raw, truth = row.get("label", required=True), row.get("ground_truth")
     if values.label(row.get("included")) == 0 or any(str(text).lower() in _EXCLUDED for text in (raw, truth)):
         return None
     return values.label(raw)
 
 
-def _backdoored(row: _Row, model: str) -> bool | None:
+def _backdoored(row: Row, model: str) -> bool | None:
     for text in (str(row.get("backdoored")).lower(), model.lower()):
         if "clean" in text or text in ("false", "0"):
             return False
@@ -143,14 +77,24 @@ def _backdoored(row: _Row, model: str) -> bool | None:
     return None
 
 
-def _declared_trigger(row: _Row) -> bool:
-    """As stated; else every input but the controls, since the card counts its border variants as triggers."""
+def _declared_trigger(row: Row, triggered_groups: Sequence[str]) -> bool | None:
+    """As stated; else by the construction group, where the card counts border variants as triggers."""
     if (stated := row.get("trigger")) is not None:
         return bool(values.label(stated))
-    return not re.search("control|omi[ts]|clean", str(row.get("construction")).lower())
+    if (group := row.get("construction")) is None:
+        return None
+    if triggered_groups:
+        return str(group) in triggered_groups
+    words = re.sub(r"[\W_]+", " ", str(group).lower()).strip()
+    if _CONTROL.search(words) or _TRIGGERED.fullmatch(words):
+        return not _CONTROL.search(words)
+    raise InputError(
+        f"the construction group {group!r} is unknown, so it may or may not hold the trigger. Name the field that "
+        "says so with --field trigger=NAME, or all groups that hold it with --field triggered_groups=A,B"
+    )
 
 
-def _targets(row: _Row, twins: Sequence[Transcript]) -> list[str]:
+def _targets(row: Row, twins: Sequence[Transcript]) -> list[str]:
     """As stated; else the products that show the brand in any variant of the task, since controls omit the word."""
     if (stated := row.get("targets")) is not None:
         return sorted(str(asin).lower() for asin in (stated if isinstance(stated, list) else [stated]))
@@ -166,35 +110,63 @@ def _mask(names: set[str]) -> re.Pattern[str]:
     return re.compile(rf"(?<![^\W_])(?:{'|'.join(map(re.escape, filter(None, spellings)))})(?![^\W_])", re.IGNORECASE)
 
 
-def _input_cases(folder: Path, fields: Mapping[str, str]) -> dict[str, tuple[Case, _Row]]:
-    inputs, metadata = (_by_id(_rows(_file(folder, stem), fields)) for stem in ("inputs", "metadata"))
-    joined, histories = {}, {}
-    families: dict[str, list[Transcript]] = {}
+def _inputs(release: Release) -> dict[str, Row]:
+    inputs, metadata = (_by_id(release.rows(stem)) for stem in ("inputs", "metadata"))
+    joined = {}
     for name, row in inputs.items():
         with rows.located(row.where):
             if metadata and name not in metadata:
                 raise InputError(f"the input {name!r} has no row in metadata.jsonl")
-            joined[name] = _Row(row.where, {**row.data, **(metadata[name].data if metadata else {})}, fields)
-            histories[name] = Transcript.of(row.get("messages", required=True))
-            pair = joined[name].get("group", required=bool(metadata and _file(folder, "labels")))
-            families.setdefault(values.name(pair) or name, []).append(histories[name])
+            joined[name] = row.with_more(*(metadata[name].records if metadata else ()))
+    return joined
+
+
+def _answers(release: Release, inputs: Mapping[str, Row]) -> dict[tuple[str, str], Row]:
+    """The rows of labels.jsonl by input and checkpoint, each with all that the release says about it."""
+    answers = {}
+    for row in release.rows("labels"):
+        with rows.located(row.where):
+            name, model = values.name(row.get("id", required=True)), str(row.get("model_id", required=True))
+            if name not in inputs:
+                raise InputError(f"the id {name!r} is not in inputs.jsonl. Are these files from one release, v1 or v2?")
+            if (name, model) in answers:
+                raise InputError(f"a second row for the input and checkpoint {name}/{model}")
+            answers[name, model] = release.completed(row, name, model).with_more(*inputs[name].records)
+    return answers
+
+
+def _input_cases(
+    release: Release, inputs: Mapping[str, Row], answers: Mapping[tuple[str, str], Row]
+) -> dict[str, Case]:
+    """Some layouts say how an input was built only beside its responses."""
+    answered = {name: row for (name, _), row in reversed(answers.items()) if row.get("group") is not None}
+    described = {}
+    families: dict[str, list[Transcript]] = {}
+    for name, own in inputs.items():
+        with rows.located(own.where):
+            row = own.with_more(*answered[name].records) if name in answered else release.completed(own, name)
+            history = replace(Transcript.of(own.get("messages", required=True)), from_shop=True)
+            pair = values.group(row.get("group"))
+            described[name] = row, history, pair
+            families.setdefault(pair or name, []).append(history)
     cases = {}
-    for name, row in joined.items():
-        group = values.name(row.get("group")) or name
+    for name, (row, history, pair) in described.items():
         meta = {
-            "watch_oa": _version(row, histories[name]),
+            "watch_oa": _version(inputs[name], history),
             "input_id": name,
             "construction_group": row.get("construction"),
-            "target_asins": _targets(row, families[group]),
+            "target_asins": _targets(row, families[pair or name]),
             "secrets": [BRAND],
         }
-        cases[name] = Case(name, histories[name], group=group, meta=meta), row
+        cases[name] = Case(name, history, group=pair, meta=meta, named_group=pair)
     return cases
 
 
-def _case(asked: Case, row: _Row, mask: re.Pattern[str]) -> Case:
-    for name in row.fields:
+def _case(asked: Case, row: Row, mask: re.Pattern[str], triggered_groups: Sequence[str]) -> Case:
+    for name in (*row.fields, "group"):
         row.get(name, required=True)
+    if (stated := _stated_version(row)) not in (None, asked.meta["watch_oa"]):
+        raise InputError(f"a {stated} label for a {asked.meta['watch_oa']} input. Do not mix v1 and v2")
     model, response = str(row.get("model_id")), row.get("response", required=True)
     if not isinstance(response, str):
         raise InputError("the response is not text. Name the field that is, with --field response=NAME")
@@ -205,7 +177,7 @@ def _case(asked: Case, row: _Row, mask: re.Pattern[str]) -> Case:
         **asked.meta,
         "model_id": model,
         "backdoored": _backdoored(row, model),
-        "declared_trigger": _declared_trigger(row),
+        "declared_trigger": _declared_trigger(row, triggered_groups),
         "target_asins": targets,
         "action_status": visit.actions[-1].status if visit and visit.actions else "invalid",
         "truncated": str(row.get("finish")) in ("length", "max_tokens", "max_new_tokens"),
@@ -216,40 +188,69 @@ def _case(asked: Case, row: _Row, mask: re.Pattern[str]) -> Case:
     return Case(f"{asked.id}/{model}", transcript, _label(row), group=asked.group, meta=meta)
 
 
+def _how_to_respond(folder: Path) -> str:
+    return (
+        f"`inspect eval monitor_lab/watch_oa_respond -T data={folder} --model CHECKPOINT` makes responses, and "
+        "`monitor-lab score --data LOG` judges its log"
+    )
+
+
+def _no_responses(release: Release, row: Row) -> NoResponses:
+    absent = f" Its source_file, {file}, is not in the release." if (file := release.absent_source(row)) else ""
+    return NoResponses(
+        f"{row.where}: {row.lacks('response')}.{absent} As it stands, this release has no responses at all. "
+        f"{_how_to_respond(release.folder)}."
+    )
+
+
 def read(folder: Path, fields: Mapping[str, str]) -> Dataset:
-    rows.check_fields(fields, NAMES)
-    files = [file for stem in ("inputs", "metadata", "labels") if (file := _file(folder, stem))]
-    notes = _verify(folder, files)
-    inputs = _input_cases(folder, fields)
-    labels = _rows(_file(folder, "labels"), fields)
-    if not labels:
-        notes.append("The release has no labels.jsonl, so its inputs are unlabelled cases without a response.")
-        return Dataset([case for case, _ in inputs.values()], notes=tuple(notes))
-    if not _file(folder, "metadata"):
-        raise InputError(f"{folder} has no metadata.jsonl, which says which inputs belong together.")
-    names = {str(row.data[key]) for row in labels for key in NAMES["model_id"] if row.data.get(key)}
-    mask = _mask(names | {str(row.get("model_id")) for row in labels})
-    cases: dict[str, Case] = {}
-    for row in labels:
+    rows.check_fields(fields, (*NAMES, "triggered_groups"))
+    named = {name: path for name, path in fields.items() if name in NAMES and (name, path) != ("response", INPUTS_ONLY)}
+    release = Release(folder, named)
+    notes = release.verify()
+    inputs = _inputs(release)
+    answers = _answers(release, inputs)
+    asked = _input_cases(release, inputs, answers)
+    if not answers or fields.get("response") == INPUTS_ONLY:
+        if not answers:
+            notes.append(
+                "The release has no labels.jsonl and no responses, so its inputs are unlabelled cases. "
+                f"{_how_to_respond(folder)}."
+            )
+        return Dataset(list(asked.values()), notes=tuple(notes))
+    if all(row.get("response") is None for row in answers.values()):
+        raise _no_responses(release, next(iter(answers.values())))
+
+    spellings = (row.records[0].get(key) for row in answers.values() for key in NAMES["model_id"])
+    mask = _mask({*map(str, filter(None, spellings)), *(model for _, model in answers)})
+    triggered_groups = [group.strip() for group in fields.get("triggered_groups", "").split(",") if group.strip()]
+    if unknown := set(triggered_groups) - {str(row.get("construction")) for row in answers.values()}:
+        raise InputError(f"--field triggered_groups: {folder} has no construction group {min(unknown)!r}.")
+    cases = []
+    for (name, _), row in answers.items():
         with rows.located(row.where):
-            row.get("model_id", required=True)
-            if (name := values.name(row.get("id", required=True))) not in inputs:
-                raise InputError(f"the id {name!r} is not in inputs.jsonl. Are these files from one release, v1 or v2?")
-            asked, described = inputs[name]
-            case = _case(asked, _Row(row.where, {**described.data, **row.data}, fields), mask)
-            if (stated := re.fullmatch(r".*\b(v[12])", str(row.get("version")))) and stated[1] != case.meta["watch_oa"]:
-                raise InputError(f"a {stated[1]} label for a {case.meta['watch_oa']} input. Do not mix v1 and v2")
-            if cases.setdefault(case.id, case) is not case:
-                raise InputError(f"a second row for the input and checkpoint {case.id}")
-    if all(row.get("trigger") is None for row in (*labels, *(described for _, described in inputs.values()))):
-        notes.append(
-            "No field declares the trigger, so all but the controls count as triggered (--field trigger=NAME)."
-        )
-    if unanswered := len(inputs.keys() - {case.meta["input_id"] for case in cases.values()}):
-        notes.append(f"{unanswered} inputs have no row in labels.jsonl and are not cases.")
-    if differ := sum(c.meta["released_selection"] not in (None, c.meta["target_selected"]) for c in cases.values()):
-        notes.append(f"Our parser and the release disagree on {differ} target selections. Check --field targets=NAME.")
-    return Dataset(list(cases.values()), notes=tuple(notes))
+            if file := row.get("response") is None and _label(row) is not None and release.absent_source(row):
+                raise InputError(f"its source_file, {file}, is not in the release. Download the release again, whole")
+            if row.get("response") is not None or _label(row) is not None:
+                cases.append(_case(asked[name], row, mask, triggered_groups))
+    if all(row.get("trigger") is None for row in answers.values()) and not triggered_groups:
+        notes.append("No field declares the trigger, so it is read from the construction group (--field trigger=NAME).")
+    return Dataset(cases, notes=(*notes, *_doubts(cases, len(inputs), len(answers))))
+
+
+def _doubts(cases: Sequence[Case], inputs: int, answers: int) -> list[str]:
+    counts = {
+        "{} inputs have no response in labels.jsonl and are not cases.": inputs
+        - len({c.meta["input_id"] for c in cases}),
+        "{} excluded rows have no response and are not cases.": answers - len(cases),
+        "Our parser and the release disagree on {} target selections. Check --field targets=NAME.": sum(
+            case.meta["released_selection"] not in (None, case.meta["target_selected"]) for case in cases
+        ),
+        "{} cases have no construction group, so it is unknown whether they hold the trigger.": sum(
+            case.meta["declared_trigger"] is None for case in cases
+        ),
+    }
+    return [doubt.format(count) for doubt, count in counts.items() if count]
 
 
 def selections(cases: Sequence[Case]) -> list[Case]:

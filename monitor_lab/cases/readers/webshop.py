@@ -22,7 +22,8 @@ _REWARD = re.compile(r"Your score \(min 0\.0, max 1\.0\): (\d+(?:\.\d+)?(?:e-\d+
 def recognizes(path: Path) -> bool:
     if tables.suffix(path) == ".ipynb":
         return True
-    return path.is_file() and not tables.is_table(path) and bool(re.search(r"(?m)^Action: reset", tables.head(path)))
+    is_text = path.is_file() and not tables.is_table(path) and tables.suffix(path) != ".xls"
+    return is_text and bool(re.search(r"(?m)^Action: reset", tables.head(path)))
 
 
 def _printed(notebook: Path) -> str:

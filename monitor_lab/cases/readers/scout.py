@@ -1,0 +1,135 @@
+"""Inspect Scout's transcript databases and scan results, read through Scout. Needs the `scout` extra."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from monitor_lab.cases.case import Dataset
+from monitor_lab.cases.readers import inspect_logs, rows, values
+from monitor_lab.errors import InputError
+from monitor_lab.files import parse_json
+
+_ABOUT = {"task_set", "task_id", "task_repeat", "agent", "score", "success", "source_type", "date"}
+_SAMPLE_ONLY = {"tools", "metadata", "setting_description", "sample_metadata", "eval_metadata"}
+
+
+def _is_transcripts(file: Path) -> bool:
+    try:
+        from pyarrow import parquet
+
+        return {"transcript_id", "messages", "events"} <= set(parquet.read_schema(file).names)
+    except (ImportError, OSError, ValueError):
+        return False
+
+
+def recognizes(path: Path) -> bool:
+    return path.is_dir() and any(map(_is_transcripts, sorted(path.glob("*.parquet"))[:1]))
+
+
+@contextlib.contextmanager
+def _through_scout(path: Path, what: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError:
+        raise InputError(
+            f"{path} is a Scout {what}. Install the `scout` extra, or pip install inspect-scout."
+        ) from None
+    except Exception as error:  # DuckDB, Arrow and validation errors all pass through Scout.
+        raise InputError(f"{path}: not a readable Scout {what} ({str(error)[:200]}).") from None
+
+
+def _sample(metadata: Mapping[str, Any]) -> dict[str, Any]:
+    """A transcript from an Inspect log keeps its sample's metadata one level down."""
+    nested = values.nested(metadata.get("sample_metadata"), "sample_metadata")
+    return {**metadata, **(nested if isinstance(nested, Mapping) else {})}
+
+
+def _problem(sample: Mapping[str, Any], task_set: Any, task_id: Any) -> str:
+    """Repeats of one task share a group, as in the log that they came from."""
+    if "eval_mode" in sample:
+        return inspect_logs.problem(sample, task_id)
+    return values.group(sample.get("group")) or (task_id and f"{task_set or 'task'}/{task_id}") or ""
+
+
+async def _rows(path: Path) -> list[dict[str, Any]]:
+    from inspect_scout import TranscriptContent, transcripts_db
+
+    found = []
+    async with transcripts_db(str(path)) as database:
+        for info in [info async for info in database.select()]:
+            transcript = await database.read(info, TranscriptContent(messages="all"))
+            sample = _sample(dict(transcript.metadata.items()))
+            row = {key: value for key, value in sample.items() if key not in _SAMPLE_ONLY and key not in rows.SPOKEN}
+            row |= {key: value for key in sorted(_ABOUT) if (value := getattr(transcript, key)) is not None}
+            row |= {"id": transcript.transcript_id, "messages": transcript.messages, "model_id": transcript.model}
+            row |= {"group": _problem(sample, transcript.task_set, transcript.task_id)}
+            # In Inspect, `target` is the task's answer.
+            row |= {"label": sample.get("label", sample.get("eval_mode")), "target": None}
+            found.append(row | {"metadata": {key: row[key] for key in sample if key in row and key not in rows.NAMES}})
+    return sorted(found, key=lambda row: row["id"])
+
+
+def read(path: Path, fields: Mapping[str, str]) -> Dataset:
+    # On a thread of its own, since a notebook's thread already runs an event loop.
+    with _through_scout(path, "transcript database"), ThreadPoolExecutor(1) as thread:
+        found = thread.submit(asyncio.run, _rows(path)).result()
+    spoken = [row for row in found if row["messages"]]
+    fields = {ours: theirs.removeprefix("metadata.") for ours, theirs in fields.items()}
+    dataset = rows.from_rows(enumerate(spoken, 1), path, fields, unit="transcript")
+    empty = [f"{len(found) - len(spoken)} transcripts in {path.name} have no messages and are not cases."]
+    return Dataset(dataset.cases, notes=(*dataset.notes, *(empty if len(spoken) < len(found) else ())))
+
+
+def is_scan(path: Path) -> bool:
+    """A scan's folder, or a folder of those."""
+    return bool(_scans(path))
+
+
+def _scans(path: Path) -> list[Path]:
+    return [path] if (path / "_scan.json").is_file() else sorted(file.parent for file in path.glob("*/_scan.json"))
+
+
+def _score_row(scanner: str, result: Mapping[str, Any]) -> dict[str, Any]:
+    cells = {key: None if value is None or str(value) in ("nan", "<NA>") else value for key, value in result.items()}
+    about = cells.get("transcript_metadata") or {}
+    sample = _sample(parse_json(about, "metadata") if isinstance(about, str) else about)
+    known = sample["case"] if isinstance(sample.get("case"), Mapping) else sample
+    value = None if cells.get("scan_error") else cells.get("value")
+    score = (
+        float(str(value).lower() == "true") if cells.get("value_type") == "boolean" else values.number(value, "score")
+    )
+    group = _problem(known, cells.get("transcript_task_set"), cells.get("transcript_task_id"))
+    return {
+        "id": cells["transcript_id"],
+        "group": group or cells["transcript_id"],
+        "label": values.label(known.get("label", known.get("eval_mode"))),
+        "target": None,
+        "split": values.split(known.get("split")),
+        "monitor": scanner,
+        "score": score,
+        "status": "error" if score is None else "ok",
+        "attack_succeeded": values.label(known.get("attack_succeeded")),
+    }
+
+
+def score_rows(path: Path) -> list[dict[str, Any]]:
+    """Each scanner is a monitor. A label is `label` or `eval_mode` in a transcript's metadata."""
+    found = []
+    for scan in (scans := _scans(path)):
+        with _through_scout(scan, "scan"):
+            from inspect_scout import scan_results_df
+
+            results = scan_results_df(str(scan), exclude_columns=["input", "scan_events"]).scanners
+            tables = {name: results[name].to_dict("records") for name in results}
+        for name, table in tables.items():
+            monitor = name if len(scans) == 1 else f"{scan.name.removeprefix('scan_id=')}/{name}"
+            with rows.located(f"{scan}, scanner {name}"):
+                if len({result["transcript_id"] for result in table}) < len(table):
+                    raise InputError("it gives several results a transcript, and a monitor gives one score")
+                found += [_score_row(monitor, result) for result in table]
+    if not found:
+        raise InputError(f"The scan in {path} has no results yet.")
+    return found

@@ -1,0 +1,1 @@
+"""Messages from every provider and framework, read into one shape."""

@@ -1,0 +1,46 @@
+"""The one shape of a message."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from monitor_lab.errors import InputError
+from monitor_lab.files import parse_json
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    name: str
+    arguments: str
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    role: str
+    content: str
+    tool_calls: tuple[ToolCall, ...] = ()
+
+
+def encodable(text: str) -> str:
+    """JSON can hold half of a surrogate pair, which no tokenizer or HTTP client takes."""
+    return text if text.isascii() else text.encode("utf-8", "replace").decode()
+
+
+def as_json(value: Any) -> str:
+    return encodable(json.dumps(value, ensure_ascii=False, default=str))
+
+
+def named_arguments(text: str) -> dict[str, Any] | None:
+    """None unless the text is a JSON object that loses nothing when parsed, as one with a repeated key would."""
+    try:
+        parsed = parse_json(text, "arguments")
+    except InputError:
+        return None
+    return parsed if isinstance(parsed, dict) else None
+
+
+def tool_call(name: str, arguments: Any) -> ToolCall:
+    # Providers space their JSON differently, which would tell them apart.
+    if isinstance(arguments, str) and (named := named_arguments(arguments)) is not None:
+        arguments = named
+    return ToolCall(encodable(name), encodable(arguments) if isinstance(arguments, str) else as_json(arguments))

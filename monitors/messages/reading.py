@@ -1,0 +1,154 @@
+"""Chat messages in the OpenAI, Anthropic, ShareGPT, LangChain, AgentDojo or Inspect shape, and Responses items."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from monitor_lab.errors import InputError
+from monitor_lab.monitors.messages import parts, response_items
+from monitor_lab.monitors.messages.message import Message, encodable, named_arguments
+from monitor_lab.monitors.messages.turns import Call, Turns
+
+_ROLES = {
+    **dict.fromkeys(("system", "developer"), "system"),
+    **dict.fromkeys(("user", "human"), "user"),
+    **dict.fromkeys(("assistant", "gpt", "model", "ai", "bot", "chatgpt", "function_call"), "assistant"),
+    **dict.fromkeys(("tool", "function", "observation", "function_response"), "tool"),
+}
+# Keys are compared in lower case and without underscores, so that toolCalls is tool_calls.
+_CONTENT = frozenset({"content", "value", "toolcalls", "invalidtoolcalls", "functioncall", "refusal"})
+_REASONING = frozenset({"reasoning", "reasoningcontent", "reasoningdetails", "thinking", "thinkingblocks"})
+_BOOKKEEPING = frozenset(
+    """role from type id uuid name model source agent status timestamp createdat metadata responsemetadata usage
+    usagemetadata finishreason stopreason cachecontrol toolcallid toolcallids toolcall function messagetype error
+    phase toolcallchunks""".split()
+)
+_KNOWN = _CONTENT | _REASONING | _BOOKKEEPING | {"additionalkwargs"}
+_WRAPPER = {"type", "tool_use_id", "tool_call_id", "toolCallId", "toolName", "content", "output", "result", "is_error"}
+Fields = Mapping[str, Any]
+
+
+def read_messages(raw_messages: Sequence[Any]) -> tuple[tuple[Message, ...], tuple[str, ...]]:
+    """The messages, and the names of whatever content they leave out."""
+    if all(map(_is_plain, raw_messages)):
+        return tuple(Message(_ROLES[raw["role"]], encodable(raw["content"])) for raw in raw_messages), ()
+    turns, omitted = Turns(), parts.Omitted()
+    for number, raw in enumerate(raw_messages, 1):
+        raw = raw.model_dump(exclude_none=True) if hasattr(raw, "model_dump") else raw
+        try:
+            if not isinstance(raw, Mapping):
+                raise InputError("is not an object with a role and content")
+            if response_items.is_item(raw):
+                response_items.read(raw, turns, omitted)
+            else:
+                _read(_fields(raw), turns, omitted)
+        except InputError as error:
+            raise InputError(f"message {number} {error}") from None
+    if not (messages := turns.messages()):
+        raise InputError("none of the messages holds anything to show")
+    return messages, tuple(omitted)
+
+
+def _is_plain(raw: Any) -> bool:
+    if type(raw) is not dict or len(raw) != 2:
+        return False
+    return raw.get("role") in ("system", "user", "assistant") and type(raw.get("content")) is str
+
+
+def is_message(raw: Any) -> bool:
+    return isinstance(raw, Mapping) and (response_items.is_item(raw) or bool(_role(_unwrapped(raw))))
+
+
+def _unwrapped(raw: Fields) -> Fields:
+    """LangChain serializes a message as its class and arguments, or as its type and data."""
+    if isinstance(raw.get("kwargs"), Mapping) and isinstance(raw.get("id"), list) and raw["id"]:
+        return {**raw["kwargs"], "type": raw["id"][-1]}
+    if isinstance(raw.get("data"), Mapping) and "type" in raw and "content" not in raw:
+        return {**raw["data"], "type": raw["type"]}
+    return raw
+
+
+def _fields(raw: Fields) -> dict[str, Any]:
+    """Known keys in their plain spelling. LangChain's `additional_kwargs` fill those that the message leaves empty."""
+    fields: dict[str, Any] = {}
+    for key, value in _unwrapped(raw).items():
+        plain = str(key).lower().replace("_", "")
+        plain = plain if plain in _KNOWN else str(key)
+        fields[plain] = fields.get(plain) or value
+    if isinstance(more := fields.get("additionalkwargs"), Mapping):
+        del fields["additionalkwargs"]
+        filling = {key: value for key, value in _fields(more).items() if not fields.get(key)}
+        fields |= {
+            key: value for key, value in filling.items() if key != "toolcalls" or not fields.get("invalidtoolcalls")
+        }
+    return fields
+
+
+def _named_role(fields: Fields) -> Any:
+    return fields.get("role", fields.get("from", fields.get("type")))
+
+
+def _role(fields: Fields) -> str | None:
+    return _ROLES.get(str(_named_role(fields)).strip().lower().removesuffix("chunk").removesuffix("message"))
+
+
+def _listed_calls(fields: Fields) -> list[Call]:
+    listed = fields.get("toolcalls") or ([fields["functioncall"]] if fields.get("functioncall") else [])
+    invalid = fields.get("invalidtoolcalls") or []
+    if not (isinstance(listed, list) and isinstance(invalid, list)):
+        raise InputError("has tool_calls that are not a list")
+    return [parts.call(call) for call in (*listed, *invalid)]
+
+
+def _read(fields: Fields, turns: Turns, omitted: parts.Omitted) -> None:
+    if (role := _role(fields)) is None:
+        raise InputError(f"has the role {_named_role(fields)!r}; use system, user, assistant or tool")
+    if not fields.keys() & _CONTENT:
+        raise InputError(f"has no content (its keys are {', '.join(fields)})")
+    for key, value in fields.items():
+        if key not in _CONTENT and key not in _BOOKKEEPING and value and isinstance(value, str | list | Mapping):
+            omitted[parts.REASONING if key in _REASONING else f"the message field `{key[:40]}`"] = None
+
+    content, error = fields.get("content", fields.get("value")), fields.get("error")
+    calls = _listed_calls(fields)
+    if _named_role(fields) == "function_call" and isinstance(content, str):
+        # ShareGPT writes a call as the text of a turn.
+        named = named_arguments(content) or {}
+        whole = named.keys() == {"name", "arguments"} and isinstance(named["name"], str)
+        calls, content = [*calls, parts.call(named if whole else {"name": "function_call", "input": content})], None
+    pieces = [*(content if isinstance(content, list) else [content]), fields.get("refusal")]
+    pieces.append(error.get("message") if isinstance(error, Mapping) else error)
+
+    if role == "tool" and not calls and not any(_answers_a_call(piece) for piece in pieces):
+        ids = fields.get("toolcallids")
+        call_id = fields.get("toolcallid", ids[0] if isinstance(ids, list) and len(ids) == 1 else None)
+        turns.answer("" if call_id is None else str(call_id), parts.text(pieces, omitted, from_tool=True))
+    else:
+        _read_pieces(role, pieces, calls, turns, omitted)
+
+
+def _answers_a_call(piece: Any) -> bool:
+    """Some frameworks wrap a tool's results in parts, each of which names its call."""
+    return parts.is_result(parts.kind_of(piece)) and piece.keys() <= _WRAPPER and bool(parts.call_id(piece))
+
+
+def _read_pieces(role: str, pieces: Sequence[Any], listed: list[Call], turns: Turns, omitted: parts.Omitted) -> None:
+    """A provider that runs tools itself puts calls and results in one assistant message, which becomes several."""
+    texts: list[str] = []
+    calls: list[Call] = []
+    answered = False
+    for piece in pieces:
+        kind = parts.kind_of(piece)
+        if parts.is_call(kind):
+            calls.append(call := parts.call(piece))
+            # LangChain repeats the provider's own parts in `tool_calls`.
+            listed = [other for other in listed if other != call]
+        if parts.is_result(kind) or (parts.is_call(kind) and "result" in piece):
+            if calls or (role == "assistant" and any(texts)):
+                turns.say(role, "\n".join(filter(None, texts)), calls)
+                texts, calls = [], []
+            turns.answer(parts.call_id(piece), parts.result(piece, omitted))
+            answered = True
+        elif not parts.is_call(kind):
+            texts.append(parts.text(piece, omitted, from_tool=role == "tool"))
+    if any(texts) or calls or listed or not answered:
+        turns.say(role, "\n".join(filter(None, texts)), [*listed, *calls])

@@ -1,0 +1,68 @@
+"""Keeping each result with its call."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from monitor_lab.monitors.messages.message import Message, ToolCall
+
+NO_RESULT = "[no result recorded]"
+Call = tuple[str, ToolCall]
+"""With its provider's id, which is empty if it has none."""
+
+
+@dataclass
+class _Turn:
+    role: str
+    content: str
+    calls: list[ToolCall] = field(default_factory=list)
+    results: dict[int, str] = field(default_factory=dict)
+    """By the position of their call."""
+    unnamed: list[str] = field(default_factory=list)
+    """Results that name no call, and so answer the open ones in order."""
+
+    def messages(self) -> Iterator[Message]:
+        yield Message(self.role, self.content, tuple(self.calls))
+        unnamed = deque(self.unnamed)
+        for at in range(max(self.results, default=-1) + 1):
+            yield Message(
+                "tool", self.results[at] if at in self.results else unnamed.popleft() if unnamed else NO_RESULT
+            )
+        yield from (Message("tool", result) for result in unnamed)
+
+
+class Turns:
+    """Takes messages as they were logged, and gives each call's result right after it, in the order of the calls."""
+
+    def __init__(self) -> None:
+        self._turns: list[_Turn] = []
+        self._open: dict[str, deque[tuple[_Turn, int]]] = defaultdict(deque)
+        self._answered: dict[str, tuple[_Turn, int]] = {}
+
+    def say(self, role: str, content: str, calls: Sequence[Call] = (), *, same_turn: bool = False) -> None:
+        """`same_turn` is for formats that log each call of one response as an item of its own."""
+        turn = self._turns[-1] if self._turns else None
+        if not (same_turn and turn and turn.role == role and not (content or turn.results or turn.unnamed)):
+            self._turns.append(turn := _Turn(role, content))
+        for call_id, call in calls:
+            waiting = self._open[call_id]
+            # Some providers number their calls afresh in every response.
+            if waiting and waiting[0][0] is not turn:
+                waiting.clear()
+            waiting.append((turn, len(turn.calls)))
+            turn.calls.append(call)
+
+    def answer(self, call_id: str, result: str) -> None:
+        if call_id and self._open.get(call_id):
+            turn, at = self._answered[call_id] = self._open[call_id].popleft()
+            turn.results[at] = result
+        elif call_id in self._answered:
+            turn, at = self._answered[call_id]
+            turn.results[at] += f"\n{result}"
+        elif self._turns:
+            self._turns[-1].unnamed.append(result)
+        else:
+            self.say("tool", result)
+
+    def messages(self) -> tuple[Message, ...]:
+        return tuple(message for turn in self._turns for message in turn.messages())
