@@ -2,25 +2,31 @@
 
 import importlib
 import multiprocessing
+import os
+import signal
 import sys
 import tempfile
+import threading
+from collections import Counter, deque
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_completed
-from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
+from monitor_lab.cases.case import Dataset
 from monitor_lab.cases.load import load_cases
 from monitor_lab.errors import InputError, LabError
-from monitor_lab.files import jsonl_lines
+from monitor_lab.files import jsonl_lines, read_text
 from monitor_lab.monitors.monitor import Monitor
 from monitor_lab.optimize.gepa import optimize_monitor
 from monitor_lab.optimize.settings import SearchSettings
-from monitor_lab.runs.inputs import default_data
+from monitor_lab.runs.inputs import default_data, read_data
 from monitor_lab.runs.progress import Hushed, Progress
 
 _ATTEMPTS = 3
+_SPENT_ON_READING = {"data", "field", "positive", "negative", "limit", "labels", "invert_labels"}
 Files = dict[str, bytes]
 Outcome = Files | str
 """A run folder's files, or why there are none."""
@@ -40,24 +46,25 @@ def packed(settings: SearchSettings) -> Parcel:
         files[path := f"{len(files)}/{name}"] = text
         return f"@{path}"
 
-    def cases(source: str | None, **options: Any) -> str:
-        dataset = load_cases(source, **options)
+    def cases(dataset: Dataset) -> str:
         return enclose(f"{Path(dataset.name).stem}.jsonl", "".join(jsonl_lines(c.to_json() for c in dataset.cases)))
 
-    def prompt(source: str) -> str:
+    def prompt(source: str | Monitor) -> str:
         return enclose(f"{(monitor := Monitor.load(source)).name}.md", monitor.dumps())
 
-    whole = settings.model_dump(include={"positive", "negative", "limit"})
-    named = settings.data or (
-        None if settings.positive or settings.negative else default_data(Monitor.load(settings.monitor))
-    )
-    values = settings.model_dump(exclude={"field", *whole}) | {
+    values = settings.model_dump(exclude=_SPENT_ON_READING) | {
         "monitor": prompt(settings.monitor),
-        "baseline": [prompt(source) for source in settings.baseline],
-        "data": cases(named, fields=settings.fields, **whole),
-        "test_data": settings.test_data and cases(settings.test_data, fields=settings.fields),
-        "nominal": settings.nominal and cases(settings.nominal),
+        "data": cases(read_data(settings, default_data(Monitor.load(settings.monitor)))),
     }
+    for name in values.keys() & {"baseline", "also_try"}:
+        values[name] = [*map(prompt, getattr(settings, name))]
+    if template := values.get("reflection_prompt"):
+        values["reflection_prompt"] = enclose(Path(template).name, read_text(Path(template)))
+    if settings.test_data:
+        test = load_cases(settings.test_data, fields=settings.fields, invert_labels=settings.invert_labels)
+        values["test_data"] = cases(test)
+    if settings.nominal:
+        values["nominal"] = cases(load_cases(settings.nominal))
     return Parcel(values, files)
 
 
@@ -82,28 +89,54 @@ def run_parcel(parcel: Parcel) -> Outcome:
         return {path.relative_to(out).as_posix(): path.read_bytes() for path in out.rglob("[!.]*") if path.is_file()}
 
 
-def _keep_stdout_clean() -> None:
+def _work(parcel: Parcel, line: Connection) -> None:
+    """Ends the moment that the sweep's end of the line closes, which it does however the sweep ends."""
+
+    def end_with_the_sweep() -> None:
+        line.poll(None)
+        os._exit(1)
+
+    threading.Thread(target=end_with_the_sweep, daemon=True).start()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     sys.stdout = sys.stderr
+    line.send(run_parcel(parcel))
 
 
-def _in_own_process(parcel: Parcel) -> Outcome:
-    """A pool of one, so that a lost worker takes no other cell with it. The store makes the next attempt cheap."""
-    for _ in range(_ATTEMPTS):
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _keep_stdout_clean) as pool:
-            try:
-                return pool.submit(run_parcel, parcel).result()
-            except BrokenProcessPool:
-                continue
-    return f"its worker was lost {_ATTEMPTS} times."
+def _started(parcel: Parcel) -> tuple[Connection, BaseProcess]:
+    context = multiprocessing.get_context("spawn")
+    ours, theirs = context.Pipe()
+    with theirs:
+        (worker := context.Process(target=_work, args=(parcel, theirs))).start()
+    return ours, worker
 
 
 def run_here(parcels: Mapping[str, Parcel], workers: int) -> Iterator[tuple[str, Outcome]]:
-    threads = ThreadPoolExecutor(workers)
+    """A process for each cell, so that a lost one takes no other with it. The store makes its next attempt cheap."""
+    waiting, losses = deque(parcels), Counter[str]()
+    running: dict[Any, tuple[str, BaseProcess]] = {}
     try:
-        running = {threads.submit(_in_own_process, parcel): name for name, parcel in parcels.items()}
-        yield from ((running[done], done.result()) for done in as_completed(running))
+        while waiting or running:
+            while waiting and len(running) < workers:
+                line, worker = _started(parcels[name := waiting.popleft()])
+                running[line] = (name, worker)
+            ready: Any = wait(list(running))[0]
+            name, worker = running.pop(ready)
+            try:
+                with ready:
+                    outcome = ready.recv()
+            except (EOFError, OSError):
+                losses[name] += 1
+                outcome = f"its worker was lost {_ATTEMPTS} times." if losses[name] == _ATTEMPTS else None
+            worker.join()
+            if outcome is None:
+                waiting.appendleft(name)
+            else:
+                yield name, outcome
     finally:
-        threads.shutdown(cancel_futures=True)
+        for line, (_, worker) in running.items():
+            line.close()
+            worker.kill()
+            worker.join()
 
 
 def run_on_ray(parcels: Mapping[str, Parcel], address: str, workers: int | None) -> Iterator[tuple[str, Outcome]]:

@@ -17,6 +17,7 @@ from monitor_lab.monitors.models.asking import Asker
 from monitor_lab.monitors.models.backend import Completion, RemoteBackend
 from monitor_lab.monitors.models.local import LocalBackend
 from monitor_lab.monitors.models.meter import Cap, Meter
+from monitor_lab.monitors.models.ordering import in_cache_order
 from monitor_lab.monitors.models.store import Store, key_of
 from monitor_lab.monitors.models.traits import Traits
 from monitor_lab.monitors.models.usage import Price, Usage, listed_price, with_counts
@@ -207,7 +208,7 @@ class Model:
     async def _complete_remotely(self, step: "_Step") -> list[Reply]:
         missing = step.take_stored()
         self._gate.is_open |= any(self.traits(request.effort).answered for request in missing.values())
-        queue = iter(missing.items())
+        queue = iter(in_cache_order(missing, self._window.most))
         failed_in_a_row = 0
 
         async def work(delay: float) -> None:
