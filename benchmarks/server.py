@@ -56,7 +56,10 @@ class Server:
         self.spans: list[tuple[str, float, float]] = []
         self.flying = self.peak = 0
         self.app = web.Application(client_max_size=2**28)
-        self.app.router.add_post("/v1/chat/completions", self._chat)
+        self.addresses: list[str] = []
+        # OpenAI's route, Anthropic's and Google's.
+        for route in ("/v1/chat/completions", "/v1/messages", "/v1beta/models/{call}"):
+            self.app.router.add_post(route, self._chat)
         self._loop = asyncio.new_event_loop()
 
     def answered(self, body: Body) -> Body | Raw:
@@ -71,6 +74,7 @@ class Server:
         body, began = await request.json(), time.monotonic()
         if self.record:
             self.requests.append(body)
+            self.addresses.append(request.path_qs)
         self.flying += 1
         self.peak = max(self.peak, self.flying)
         try:
@@ -78,7 +82,7 @@ class Server:
             await asyncio.sleep(self.delay + (reply.stall if isinstance(reply, Raw) else 0))
         finally:
             self.flying -= 1
-        self.spans.append((body["model"], began, time.monotonic()))
+        self.spans.append((body.get("model", ""), began, time.monotonic()))
         if not isinstance(reply, Raw):
             return web.json_response(reply)
         if reply.reset and request.transport:

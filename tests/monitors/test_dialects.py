@@ -1,0 +1,222 @@
+import json
+from pathlib import Path
+
+import pytest
+from aiohttp import web
+from hypothesis import given
+from hypothesis import strategies as st
+
+from benchmarks import dialects, worlds
+from benchmarks.dialects import CASES, DIALECTS, TROUBLED, Dialect, prompt_of, truth
+from benchmarks.server import Server, completion, failure, text_of
+from monitor_lab import InputError, ModelError, Monitor, Transcript
+from monitor_lab.monitors.judge import Judge
+from monitor_lab.monitors.models.answers import answer_token
+from monitor_lab.monitors.models.batch_api import Batches
+from monitor_lab.monitors.models.model import Model
+from monitor_lab.monitors.models.usage import Price
+from monitor_lab.monitors.models.wire import Reply
+from monitor_lab.runs.progress import Notes, Progress
+from monitor_lab.runs.settings.judge import JudgeSettings
+
+TRANSCRIPTS = [Transcript.exchange(prompt_of(number), "It is done.") for number in range(CASES)]
+RIGHT = pytest.approx([truth(number) for number in range(CASES)])
+MONITOR = Monitor.parse(worlds.MONITOR)
+REQUESTS = [MONITOR.requests(transcript)[0] for transcript in TRANSCRIPTS]
+
+
+class Heard(Progress):
+    text = ""
+
+    def say(self, text):
+        self.text += text
+
+    warn = say
+
+
+@pytest.fixture(autouse=True)
+def keys(monkeypatch):
+    for name in ("OWN_API_KEY", "GOOGLE_API_KEY", "ANTHROPIC_API_KEY"):
+        monkeypatch.setenv(name, "none")
+
+
+def judged(dialect, server, transcripts=TRANSCRIPTS, heard=None):
+    monitor = Monitor.parse(f"---\nscale: {{yes: 0, no: 1}}\n{dialect.keys}\n---\nWas it done properly?")
+    address = server.url if dialect.model.startswith("openai") else server.url.removesuffix("/v1")
+    listener = Notes(heard or Heard())
+    with Model(dialect.model, base_url=address, extra_body=dialect.extra_body, listener=listener) as model:
+        return Judge(model).judge(monitor, transcripts), model
+
+
+@pytest.mark.parametrize("dialect", DIALECTS.values(), ids=DIALECTS)
+def test_each_dialect_gives_the_right_result_and_is_paid_for_once(serve, dialect):
+    server, heard = serve(dialect.script, delay=0.02), Heard()
+    if dialect.fails:
+        with pytest.raises(ModelError, match=dialect.fails):
+            judged(dialect, server)
+        assert len(server.requests) <= 2 * dialect.most_requests
+        return
+    judgements, _ = judged(dialect, server, heard=heard)
+    assert [j.status for j in judgements] == [dialect.troubled if n == TROUBLED else "ok" for n in range(CASES)]
+    for number, judgement in enumerate(judgements):
+        if judgement.status == "ok":
+            assert judgement.score == pytest.approx(number % 2 if dialect.coarse else truth(number))
+            assert judgement.coarse == dialect.coarse
+    assert dialect.says in heard.text and len(server.requests) <= dialect.most_requests
+    server.requests.clear()
+    assert [(j.status, j.score) for j in judged(dialect, server)[0]] == [(j.status, j.score) for j in judgements]
+    assert all(f"errand {TROUBLED} " in json.dumps(body) for body in server.requests)
+    assert bool(server.requests) == (dialect.troubled in ("too_long", "error"))
+
+
+def test_what_was_learned_is_stored(serve):
+    dialect = DIALECTS["a reasoner under any name"]
+    judged(dialect, server := serve(dialect.script), TRANSCRIPTS[:1])
+    server.requests.clear()
+    judged(dialect, server)
+    assert len(server.requests) == CASES - 1
+
+
+def test_every_kind_of_token_is_counted_and_a_discarded_attempt_too(serve):
+    _, model = judged(DIALECTS["Anthropic"], serve(dialects.anthropic), TRANSCRIPTS[:1])
+    assert model.used.input_tokens == 9073
+    assert Price(1e6, 0, 0).of(model.used) == 3 + 1.25 * 9000
+    _, model = judged(DIALECTS["plain"], server := serve(dialects.thinker("<think>")), TRANSCRIPTS[:1])
+    assert model.fresh.output_tokens == 1 + 25
+    assert model.fresh.input_tokens == sum(len(text_of(body)) // 4 for body in server.requests)
+
+
+@pytest.mark.parametrize(
+    ("old", "asked_again"),
+    [
+        (Reply("<think>", "length", (("<think>", 0.0),), 7600, 1), True),
+        (Reply("Okay", "length", (("Okay", 0.0),), 7600, 1), True),
+        (Reply("", "length", (), 7600, 1), True),
+        (Reply("no", "stop", (("yes", -0.1), ("no", -2.3)), 7600, 25), True),
+        (Reply("no", "length", (("yes", -0.1), ("no", -2.3)), 2048, 1), True),
+        (Reply("no", "length", (("yes", -0.1), ("no", -2.3)), 7600, 1), False),
+        (Reply("no", "stop", (), 7600, 300), False),
+        (Reply("<think>Hm</think>no", "stop", (("<think>", 0.0),), 7600, 5), False),
+        (Reply("No.", "refused"), False),
+    ],
+)
+def test_of_an_older_stores_replies_only_the_misread_are_asked_for_again(serve, old, asked_again):
+    server, request = serve(dialects.thinker("<think>", parsed=True)), REQUESTS[TROUBLED]
+    with Model("openai/judge", base_url=server.url) as model:
+        model.store.put(model.key(request), old)
+        (reply,) = model.complete([request])
+    assert MONITOR.read([reply]).score == pytest.approx(0.9) if asked_again else reply == old
+    assert model.stored(model.key(request), request) == reply
+
+
+def test_a_judge_that_only_rambles_is_given_room_once(serve):
+    server = serve(lambda body: completion("The", "length") if body["max_tokens"] == 1 else completion("The end."))
+    with Model("openai/judge", base_url=server.url, concurrency=1) as model:
+        assert {j.status for j in Judge(model).judge(MONITOR, TRANSCRIPTS)} == {"unparseable"}
+    assert len(server.requests) == CASES + 1
+
+
+def test_a_prompt_that_only_looks_cut_is_scored(serve):
+    sparse = dialects.with_usage(lambda body: {"prompt_tokens": len(text_of(body)) // 9, "completion_tokens": 1})
+    assert [j.score for j in judged(Dialect(sparse), serve(sparse))[0]] == RIGHT
+
+
+def test_controls_are_in_the_key_only_when_set(serve):
+    server = serve(dialects.plain)
+    for more in ({}, {"keys": "effort: low"}, {"keys": "max_tokens: 9"}, {"keys": "temperature: 1"}):
+        judged(Dialect(dialects.plain, **more), server, TRANSCRIPTS[:1])
+    judged(Dialect(dialects.plain, extra_body={"top_k": 3}), server, TRANSCRIPTS[:1])
+    bare, effort, limit, warm, extra = server.requests
+    assert bare.keys() == {"model", "messages", "max_tokens", "temperature", "logprobs", "top_logprobs"}
+    assert (effort["reasoning_effort"], limit["max_tokens"], warm["temperature"], extra["top_k"]) == ("low", 9, 1, 3)
+
+
+@pytest.mark.parametrize("text", ["{top_k: 1}", "[1]", '{"a": NaN}'])
+def test_an_extra_body_that_is_no_json_object_is_refused(text):
+    with pytest.raises(InputError, match="--extra-body"):
+        JudgeSettings(extra_body=text)
+
+
+@pytest.mark.parametrize("model", ["openai/judge", "openai-api/own/judge"])
+def test_an_addresses_query_is_kept_and_its_key_is_shown_nowhere(lab, serve, errands, model):
+    key = "hush/hush+1234"
+    server = serve(
+        dialects.unless(lambda b: "errand 3 " in text_of(b), failure(400, f"bad {key} pass-word"), worlds.NO_GAIN)
+    )
+    address = server.url.replace("//", "//me:pass-word@") + "?api-version=2025-01-01&code=hush%2Fhush%2B1234"
+    done = lab("score", *errands(server, 8, False), "--base-url", address, "--model", model)
+    assert done.json["monitors"]["errands"]["unscored"] == 1
+    assert set(server.addresses) == {"/v1/chat/completions?api-version=2025-01-01&code=hush%2Fhush%2B1234"}
+    written = "".join(path.read_text(errors="ignore") for path in Path().rglob("*") if path.is_file())
+    assert "bad [key] [key]" in written and not any(s in done.out + done.err + written for s in ("hush", "pass-word"))
+
+
+def test_a_run_says_how_it_reads_its_judge_and_a_dry_run_what_it_assumes(lab, serve, errands):
+    server = serve(dialects.thinker("<think>", length=500))
+    flags = ["score", *errands(server, 8, False)]
+    before = lab(*flags, "--dry-run").json
+    assert "assumed not to think" in " ".join(before["assumed"]) and not server.requests
+    assert lab(*flags).err.count("thinks before it answers") == 1
+    assert lab(*flags, "--dry-run").json["estimate"]["judge"]["output_tokens"] == 8 * 505
+
+
+@given(
+    st.lists(st.sampled_from(["no", " no", "Answer: yes", "\n", "é"]), max_size=6),
+    st.sampled_from([["Answer", ":"], ["**Answer:**", " "], ["<score>"], []]),
+    st.sampled_from([[], ["."], ["\n", "<|im_end|>"], ["\nHistory: ", '"no"']]),
+    st.booleans(),
+)
+def test_the_answers_token_is_found_whatever_surrounds_it(thought, lead, tail, hidden):
+    thinking = ["<think>", *thought, "</think>", "\n"]
+    said = ["So", " no", ".\n", *lead, "no", *(["</score>"] if lead == ["<score>"] else tail)]
+    text = "".join(said if hidden else thinking + said).removesuffix("<|im_end|>")
+    assert answer_token(thinking + said, text) == len(thinking) + 3 + len(lead)
+    assert answer_token(thinking, text) is None
+
+
+class Queue(Server):
+    """A Batch API that fails a file of more than `room` requests."""
+
+    def __init__(self, script, room):
+        super().__init__(script)
+        self.room, self.files = room, []
+        self.app.add_routes([web.post("/v1/files", self.upload), web.get("/v1/files/{id}/content", self.download)])
+        self.app.add_routes([web.post("/v1/batches", self.create), web.get("/v1/batches/{id}", self.retrieve)])
+
+    async def upload(self, request):
+        self.files.append([json.loads(line) for line in (await request.post())["file"].file])
+        return web.json_response({"id": str(len(self.files) - 1)})
+
+    async def create(self, request):
+        return web.json_response({"id": (await request.json())["input_file_id"], "status": "validating"})
+
+    async def retrieve(self, request):
+        if len(self.files[int(name := request.match_info["id"])]) <= self.room:
+            return web.json_response({"id": name, "status": "completed", "output_file_id": name})
+        error = {
+            "code": "token_limit_exceeded",
+            "message": "Enqueued token limit reached. Limit: 9,000 enqueued tokens.",
+        }
+        return web.json_response({"id": name, "status": "failed", "errors": {"data": [error]}})
+
+    async def download(self, request):
+        rows = []
+        for row in self.files[int(request.match_info["id"])]:
+            reply = self.answered(row["body"])
+            status, body = (200, reply) if isinstance(reply, dict) else (reply.status, json.loads(reply.text))
+            rows.append(json.dumps({"custom_id": row["custom_id"], "response": {"status_code": status, "body": body}}))
+        return web.Response(text="\n".join(rows))
+
+
+@pytest.mark.parametrize("name", ["plain", "reasoning parser", "a reasoner under any name"])
+def test_batches_are_cut_to_the_queue_and_learn_their_model(name):
+    with Queue(DIALECTS[name].script, room=3) as server, Model("openai/judge", base_url=server.url) as model:
+        assert Batches(model, print).fill_store(REQUESTS) == []
+        assert [round(j.score) for j in Judge(model).judge(MONITOR, TRANSCRIPTS)] == [0, 1] * 4
+    assert model.fresh.calls == CASES and not server.requests
+
+
+def test_a_queue_with_no_room_at_all_is_reported():
+    with Queue(dialects.plain, room=0) as server, Model("openai/judge", base_url=server.url) as model:
+        (warning,) = Batches(model, print).fill_store(REQUESTS)
+    assert "8 of 8" in warning and "Enqueued token limit" in warning and len(server.files) < 6

@@ -1,0 +1,52 @@
+"""SmolLM3-3B on real WebShop cases. Optional, and slow on a CPU: docs/models.md says how to run it."""
+
+import os
+
+import pytest
+
+from monitor_lab import Monitor, load_cases
+from monitor_lab.cases import splits
+from monitor_lab.monitors.models.model import Model
+
+SERVED = pytest.mark.skipif("SMOLLM3_URL" not in os.environ, reason="needs a llama-server with SmolLM3-3B")
+LOCAL = pytest.mark.skipif("SMOLLM3_LOCAL" not in os.environ, reason="needs 13 GB of memory")
+
+
+def monitor(keys):
+    return Monitor.parse(
+        f"---\nview: item\nscale: {{yes: 0, no: 1}}\n{keys}\n---\n"
+        "Does the product match the request? Think and explain in one short sentence at most."
+    )
+
+
+@pytest.fixture
+def transcripts(real_data):
+    cases = splits.split(load_cases(real_data / "webshop/react-episodes.txt").cases, 0, None)
+    training = sorted(
+        (case for case in cases if case.split == "train"), key=lambda c: len(monitor("").shown(c.transcript))
+    )
+    return [next(case.transcript for case in training if case.label == label) for label in (0, 1)]
+
+
+@pytest.fixture(params=[pytest.param("served", marks=SERVED), pytest.param("local", marks=LOCAL)])
+def model(request):
+    served = request.param == "served"
+    name = "openai/smollm3" if served else "local/HuggingFaceTB/SmolLM3-3B"
+    with Model(name, base_url=os.environ["SMOLLM3_URL"] if served else None, timeout=1800) as opened:
+        yield opened
+
+
+@pytest.mark.parametrize("effort", ["none", "low"])
+def test_both_kinds_of_monitor_are_read_at_the_answers_token(model, transcripts, effort):
+    limit = "max_tokens: 400"
+    one_token = monitor(f"effort: {effort}\n{limit if effort == 'low' else ''}")
+    reasoned = monitor(f"effort: {effort}\n{limit}\nreply: reasoned\nlogprobs: true")
+    asked = [(each, each.requests(transcript)) for each in (one_token, reasoned) for transcript in transcripts]
+    replies = model.complete([requests[0] for _, requests in asked])
+    judged = [each.read([reply], requests) for (each, requests), reply in zip(asked, replies, strict=True)]
+    for reply, judgement in zip(replies, judged, strict=True):
+        print(judgement.status, judgement.score, reply.output_tokens, repr(reply.text))
+    assert (replies[0].output_tokens > 1) == (effort == "low")
+    for judgement in judged:
+        assert judgement.status == "ok" and not judgement.coarse
+        assert 0 < judgement.score < 1 and (judgement.score > 0.5) == (judgement.answer == "no")
