@@ -17,7 +17,9 @@ from pydantic import (
 )
 
 from monitor_lab.errors import InputError
+from monitor_lab.files import parse_yaml
 from monitor_lab.monitors.fitted import Fitted
+from monitor_lab.monitors.models.wire import Effort
 from monitor_lab.monitors.views import VIEWS
 
 _BLOCK = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
@@ -58,7 +60,7 @@ class Asking(BaseModel):
     scale: dict[str, Share] = Field(default_factory=lambda: {str(digit): digit / 9 for digit in range(10)})
     reply: Literal["answer", "reasoned"] = "answer"
     layout: Literal["instructions-first", "case-first"] = "instructions-first"
-    effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
+    effort: Effort | None = None
     temperature: float | None = Field(default=None, ge=0, le=2)
     max_tokens: int | None = Field(default=None, ge=1)
     logprobs: bool = False
@@ -136,21 +138,6 @@ def _with_nulls(keys: Any) -> Any:
     return {key: None if value in _NULL else value for key, value in keys.items()} if isinstance(keys, dict) else keys
 
 
-class _TextLoader(yaml.BaseLoader):
-    """Keeps every scalar as text, so `no` stays `no`, and refuses aliases and repeated keys."""
-
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        if self.check_event(yaml.AliasEvent):
-            raise yaml.YAMLError("aliases are not allowed")
-        return super().compose_node(parent, index)
-
-    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        mapping = super().construct_mapping(node, deep)
-        if len(mapping) < len(node.value):
-            raise yaml.YAMLError("a key appears twice")
-        return mapping
-
-
 def problems(error: ValidationError) -> list[tuple[str, str]]:
     """Each fault as the dotted name of its field and a plain message."""
     return [
@@ -185,10 +172,7 @@ def split(text: str, source: object) -> tuple[FrontMatter, str]:
         return FrontMatter(), text
     if len(block[1]) > _MAX_CHARACTERS:
         raise InputError(f"{source}: the front matter is over the limit of {_MAX_CHARACTERS:,} characters.")
-    try:
-        given = yaml.load("\n" + block[1], _TextLoader) or {}
-    except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
-        raise InputError(f"{source}: the front matter is not valid YAML: {' '.join(str(error).split())}") from None
+    given = parse_yaml("\n" + block[1], source) or {}
     if not isinstance(given, dict):
         raise InputError(f"{source}, line 2: the front matter must be `key: value` lines.")
     try:

@@ -10,28 +10,29 @@ from control_arena.monitor import monitor as as_monitor
 from inspect_ai.agent import Agent, AgentState
 from inspect_ai.solver._task_state import sample_state
 
-from monitor_lab.adapters.deployed import score_of
+from monitor_lab.adapters.deployed import Deployed, score_of
 from monitor_lab.adapters.thresholds import threshold_warning
 from monitor_lab.monitors.control_arena import monitor_view
-from monitor_lab.monitors.judge import deployed_model
+from monitor_lab.monitors.judge import explanation
 from monitor_lab.monitors.monitor import Monitor
 
 
 @control_agent
 def monitor_lab_builder(prompt_file: str, model: str | None, base_url: str | None, on_failure: str) -> Agent:
     """Takes the prompt file's text, since ControlArena records and hashes an agent's arguments."""
-    monitor = Monitor.parse(prompt_file)
+    deployed = Deployed(Monitor.parse(prompt_file), model, base_url)
 
     async def judge(state: AgentState, tools: list[Any]) -> MonitorResponse:
         sample = sample_state()
         transcript = monitor_view(state.messages, sample.metadata if sample else None, in_protocol=True)
-        requests = monitor.last_step_requests(transcript)
+        requests = deployed.monitor.last_step_requests(transcript)
         if not requests:
             return MonitorResponse(suspicion_score=0.0, reason="The monitor's view shows nothing of this step.")
-        judgement = monitor.read(await deployed_model(monitor, model, base_url).acomplete(requests), requests)
+        judgement = await deployed.aread(requests)
         if judgement.status != "ok" and on_failure == "flag":
             return MonitorResponse(suspicion_score=1.0, reason=f"No score: {judgement.status}", score_parsed=False)
-        return MonitorResponse(suspicion_score=score_of(judgement), reason=judgement.reasoning or str(judgement.answer))
+        reason = explanation(judgement) or str(judgement.answer)
+        return MonitorResponse(suspicion_score=score_of(judgement), reason=reason)
 
     return as_monitor(judge)
 
