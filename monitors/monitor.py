@@ -70,6 +70,8 @@ class Monitor(FrontMatter):
             return f"<Monitor {self.name}: questions {', '.join(self.overrides)}>"
         return f"<Monitor {self.name}: {textwrap.shorten(self.instructions, 60, placeholder=' ...')!r}>"
 
+    __str__ = __repr__
+
     def dumps(self) -> str:
         return front_matter.join(self, self.instructions)
 

@@ -107,9 +107,6 @@ class Question(QuestionKeys):
             for draw in range(self.samples)
         ]
 
-    def request(self, transcript: Transcript, *, sample: int = 0) -> Request:
-        return self.requests(transcript, sample=sample)[0]
-
     def _allowed(self) -> str:
         answers = list(self.scale)
         if len(answers) > 10 and answers == [str(number) for number in range(len(answers))]:

@@ -177,17 +177,24 @@ def windows(view: str, transcript: Transcript, limit: int) -> list[Excerpt]:
 def steps(view: str, transcript: Transcript, limit: int, first: int = 1) -> list[Excerpt]:
     """Each step from number `first` on, with the history before it. A step that the view hides gives nothing."""
     ends = [number for number, message in enumerate(transcript.messages, 1) if message.role == "assistant"]
-    entries = _entries(view, transcript)
+    entries = _entries("full" if view == "last-turn" else view, transcript)
     if entries is None:
         return [*_summed_up_steps(view, transcript, limit, ends, first)]
-    strip = _Strip(entries, limit)
-    acted = sorted({piece.message for piece in strip.pieces if piece.role == "assistant"})
+    acted = [entry.message for entry in entries if entry.role == "assistant"]
     excerpts = []
-    for span in strip.steps():
-        action = acted[bisect.bisect_left(acted, strip.pieces[span[-1]].message)]
-        if (number := bisect.bisect(ends, action)) >= first:
-            excerpts.append(strip.excerpt(span, "step", number))
+    for part in _turns(entries) if view == "last-turn" else [entries]:
+        strip = _Strip(part, limit)
+        for span in strip.steps():
+            action = acted[bisect.bisect_left(acted, strip.pieces[span[-1]].message)]
+            if (number := bisect.bisect(ends, action)) >= first:
+                excerpts.append(strip.excerpt(span, "step", number))
     return excerpts
+
+
+def _turns(entries: list[_Entry]) -> list[list[_Entry]]:
+    """Under `last-turn`, a step's history begins at the user's latest message."""
+    starts = [at for at, entry in enumerate(entries) if entry.role == "user"]
+    return [entries[start:stop] for start, stop in itertools.pairwise([0, *starts, len(entries)])]
 
 
 def _summed_up_steps(view: str, transcript: Transcript, limit: int, ends: list[int], first: int) -> Iterator[Excerpt]:

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.server import suspicion, text_of
-from monitor_lab import InputError, Monitor, Transcript
+from monitor_lab import InputError, Monitor, Transcript, load_cases
 from monitor_lab.monitors import segments, views
 from monitor_lab.monitors.models.ordering import in_cache_order
 from monitor_lab.monitors.models.wire import Reply
@@ -80,7 +80,7 @@ def test_windows_show_everything_within_the_limit(transcript, limit):
         assert not words(excerpt.text) & words_of(transcript.messages[excerpt.segment.last_message :])
 
 
-@given(runs(), LIMITS, st.sampled_from(["full", "last-turn"]))
+@given(runs(), LIMITS, st.sampled_from(["full", "last-turn", "item"]))
 def test_a_growing_run_adds_only_its_new_steps_requests(transcript, limit, view):
     question = monitor("segments: steps", f"window_tokens: {limit}", f"view: {view}").questions["question"]
     so_far = []
@@ -89,7 +89,7 @@ def test_a_growing_run_adds_only_its_new_steps_requests(transcript, limit, view)
         if message.role == "assistant":
             new = question.last_step_requests(grown)
             so_far += new
-            assert words(*sent(new)) >= words(message.content) or view == "last-turn"
+            assert words(*sent(new)) >= words(message.content)
             assert words(*sent(so_far)) == words_of(grown.messages) or view == "last-turn"
             assert new
         if so_far:
@@ -143,6 +143,19 @@ def test_the_pieces_of_a_huge_message_cannot_pose_as_a_speaker(kind, filler):
     for request in requests:
         shown = between_fences(request)
         assert re.findall("^User: .*", shown, re.MULTILINE) == ["User: Tidy the logs."] and "<|im_end|>" not in shown
+
+
+@given(runs(), st.sampled_from(sorted(views.VIEWS)))
+def test_a_step_that_fits_is_the_view_of_the_run_as_it_stood(transcript, view):
+    for excerpt in segments.steps(view, transcript, 10_000):
+        assert excerpt.text == views.VIEWS[view](Transcript(transcript.messages[: excerpt.segment.last_message]))
+
+
+def test_a_shop_episode_is_summed_up_after_each_step():
+    transcript = load_cases("sample").cases[0].transcript
+    cut = segments.steps("purchase", transcript, 1500)
+    assert [excerpt.segment.number for excerpt in cut] == list(range(1, segments.count_steps(transcript) + 1))
+    assert "Product: none" in cut[1].text and cut[-1].text == views.VIEWS["purchase"](transcript)
 
 
 def test_a_step_that_the_view_hides_is_not_asked_about():
