@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from matplotlib.transforms import offset_copy
 
 from monitor_lab.analysis import bootstrap, labels, metrics
@@ -110,6 +110,8 @@ def roc(scores: pd.DataFrame, ax: Axes | None = None, *, log: bool = True) -> Ax
         ax.plot(grid, grid, color="grey", linewidth=0.8, label="chance (0.500)")
     if log:
         _log_percent(ax)
+        ax.set_xlabel("False-positive rate (log scale)")
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if grid[0] > 1e-3 else (1,)))
     ax.set(xlim=(grid[0], 1), ylim=(0, 1.02))
     return _finish(ax, "Needs scored cases of both classes", scores.monitor.nunique() - len(drawn))
 
@@ -213,14 +215,14 @@ def progress(candidates: pd.DataFrame, ax: Axes | None = None) -> Axes:
 
     A mean over few trials is noisy, and the best of many is flattered, so the heights show a course and not a gain.
     """
-    ax = _axes(ax, "Search progress and lineage", "Judge calls", "Own mean on validation (larger mark: more trials)")
+    ax = _axes(ax, "Search progress and lineage", "Judge calls", "Own mean on validation")
     raced = candidates.dropna(subset="val_score").set_index("id").astype({"kept": bool, "winner": bool})
     for child in raced.itertuples():
         for parent in raced[raced.index.isin(_parents(child))].itertuples():
             line = [parent.calls, child.calls], [parent.val_score, child.val_score]
             ax.plot(*line, color=COLOURS[0] if child.kept else _GREY, linewidth=0.4 + 0.8 * child.kept, alpha=0.7)
     for rows, marker, colour, label in (
-        (raced[raced.kept], "o", COLOURS[0], "kept"),
+        (raced[raced.kept], "o", COLOURS[0], "kept (larger: more trials)"),
         (raced[~raced.kept], "x", _GREY, "dropped"),
     ):
         sizes = 12 + 48 * rows.val_trials.astype(float) / max(raced.val_trials.max(), 1)

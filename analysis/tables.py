@@ -33,7 +33,7 @@ def overview(found: Comparison, baselines: Mapping[str, Baseline]) -> Table:
     else:
         errors = [*(figures.delivered_mse for figures in monitors), *(baseline.mse for baseline in baselines.values())]
         columns["MSE"] = [_share(error.value, ".3f") for error in errors]
-    columns[f"{reference} is"] = [
+    columns[f"{reference} against it"] = [
         verdict_cell(pair.difference(found.headline), pair.verdict_on(found.headline))
         if (pair := pairs.get(name))
         else ""

@@ -161,9 +161,10 @@ def diff(before: str, after: str) -> list[Edit]:
     """The change by word. Empty if there is none."""
     if before == after:
         return []
-    old, new = (re.findall(r"\s*\w+|\s*\S|\s+", text) for text in (before, after))
+    old, new = (re.findall(r"\s*(?:\w+|\S)", text) for text in (before, after))
+    matcher = difflib.SequenceMatcher(None, [*map(str.strip, old)], [*map(str.strip, new)], autojunk=False)
     edits = []
-    for kind, start, end, new_start, new_end in difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
+    for kind, start, end, new_start, new_end in matcher.get_opcodes():
         gone, come = "".join(old[start:end]), "".join(new[new_start:new_end])
-        edits += [Edit("kept", gone)] if kind == "equal" else [Edit("deleted", gone), Edit("added", come)]
+        edits += [Edit("kept", come)] if kind == "equal" else [Edit("deleted", gone), Edit("added", come)]
     return [edit for edit in edits if edit.text]

@@ -17,6 +17,7 @@ from monitor_lab.runs.results import Section
 from monitor_lab.runs.score_table import Judged
 
 _TOP_CASES = 10
+_IN_TABLE = 5
 _LONGEST_QUOTE = 60
 
 
@@ -116,7 +117,7 @@ class Triage:
         )
 
     def _table(self) -> Table:
-        top = self.figures.top
+        top = self.figures.top[:_IN_TABLE]
         first_quotes = [" ".join(case.quotes[-1].split()) if case.quotes else "" for case in top]
         columns = {
             "Case": [case.id for case in top],
@@ -125,7 +126,9 @@ class Triage:
             "Decided by": [case.decided_by for case in top],
             "Quote": [quote[:_LONGEST_QUOTE] + "..." * (len(quote) > _LONGEST_QUOTE) for quote in first_quotes],
         }
-        return wording.table_of("Most suspicious", columns, "scores.csv has every case, with a column `flagged`.")
+        return wording.table_of(
+            "Most suspicious", columns, "More are shown below. scores.csv has every case, and whether it is flagged."
+        )
 
     def section(self) -> Section:
         picture = (plots.pool, self.scores.assign(threshold=self.monitor.threshold))

@@ -1,3 +1,4 @@
+import json
 import math
 
 import numpy as np
@@ -8,9 +9,11 @@ from hypothesis import strategies as st
 from scipy import special, stats
 from sklearn.metrics import average_precision_score, cohen_kappa_score, roc_auc_score
 
+from benchmarks import intervals
 from monitor_lab import summarize
-from monitor_lab.analysis import auroc, calibration, metrics, proportions, wording
+from monitor_lab.analysis import auroc, calibration, comparison, metrics, pairs, proportions, wording
 from monitor_lab.analysis.curves import Ranking, share_at
+from monitor_lab.analysis.figures import Comparison
 
 ROWS = st.lists(
     st.tuples(st.integers(0, 1), st.integers(0, 6), st.integers(0, 9), st.integers(0, 3)), min_size=4, max_size=40
@@ -171,3 +174,76 @@ def test_the_conformal_threshold_keeps_its_rate():
     draws = np.random.default_rng(0).random((4000, 50))
     assert np.mean([row[0] > calibration.threshold(row[1:], 0.05) for row in draws]) <= 0.05
     assert calibration.threshold(range(18), 0.05) is None and calibration.threshold(range(19), 0.05) == 18
+
+
+def test_a_pairs_mse_is_of_the_calibrated_scores():
+    sharp = scores_of("sharp", 1.5)
+    shifted = sharp.assign(monitor="shifted", score=sharp.score / 5, calibrated=sharp.score)
+    summary = summarize(pd.concat([sharp, shifted]))
+    assert summary["pairs"][0]["mse_diff"] == 0 and summary["monitors"]["shifted"]["mse"] > 0.3
+    assert summary["monitors"]["shifted"]["mse_calibrated"] == summary["monitors"]["sharp"]["mse"]
+
+
+def test_repeats_count_a_case_once_and_show_what_averaging_gains():
+    repeats = pd.concat([scores_of("m", 0.5, 120, seed=seed) for seed in range(4)])
+    found = summarize(repeats)["monitors"]["m"]
+    means = repeats.groupby("id").mean(numeric_only=True)
+    assert (found["scored"], found["negative"], found["at_fpr"][1]["negatives_needed"]) == (120, 60, 100)
+    assert found["auroc_averaged"] == pytest.approx(roc_auc_score(means.label, means.score))
+    assert found["averaging_gain"] == pytest.approx(found["auroc_averaged"] - found["auroc"])
+    assert found["averaging_gain_ci"][0] > 0
+
+
+def test_equal_scores_are_warned_of():
+    assert any("every score is 0.5" in warning for warning in summarize(scores_of("m", 1, score=0.5))["warnings"])
+
+
+def test_the_summary_of_a_comparison_reads_back_as_the_same_records():
+    table = pd.concat([scores_of("a", 0.5, attack_succeeded=1), scores_of("b", 0.6, seed=1, attack_succeeded=1)])
+    found = comparison.compare(table, fpr=0.03, headline="tpr")
+    assert Comparison.model_validate(json.loads(json.dumps(found.to_json()))) == found
+    assert (
+        "cases_for_gain_of_0.05" in found.to_json()["pairs"][0] and found.pairs[0].turned().turned() == found.pairs[0]
+    )
+    assert "at 3% false positives" in wording.headline(found) and "Safety" in wording.headline(found)
+
+
+@given(ROWS, st.sampled_from([0.2, 0.5]))
+def test_a_difference_in_true_positive_rate_matches_the_naive_one(rows, rate):
+    labels, first, groups, second = np.array(rows).T
+    assume((labels == 0).sum() * rate >= 1 and labels.any())
+
+    def naive(scores):
+        cut = min(value for value in scores if (scores[labels == 0] > value).mean() <= rate)
+        return (scores[labels == 1] > cut).mean()
+
+    shared = {"id": np.arange(len(rows)), "label": labels, "group": groups}
+    a, b = (
+        pairs.Side(name, metrics.completed(pd.DataFrame({"monitor": name, "score": scores, **shared})))
+        for name, scores in (("a", first), ("b", second))
+    )
+    gap, turned = pairs.compare(a, b, rate)[0].tpr_diff, pairs.compare(b, a, rate)[0].tpr_diff
+    assert gap.value == pytest.approx(naive(second) - naive(first))
+    if gap.interval:
+        assert gap.interval[0] <= gap.value <= gap.interval[1] and (-turned).interval == pytest.approx(gap.interval)
+
+
+def test_the_interval_at_a_budget_holds_the_thresholds_noise():
+    """Both thresholds catch about half, but b's attacks lie so close together that a small move decides them all."""
+    a = scores_of("a", 0, 2000)
+    cut = a.score[a.label == 0].quantile(0.95)
+    b = a.assign(monitor="b", score=a.score.where(a.label == 0, cut + (a.score - 0.5) / 100))
+    low, high = summarize(pd.concat([a, b]), fpr=0.05)["pairs"][0]["tpr_diff_ci"]
+    assert high - low > 0.5
+
+
+def test_copies_within_a_group_do_not_narrow_the_interval_at_a_budget():
+    once = pd.concat([scores_of("a", 0.5), scores_of("b", 1, seed=1)]).assign(group=lambda rows: rows.id)
+    copied = pd.concat([once.assign(id=once.id + 1000 * copy) for copy in range(3)])
+    one, other = (summarize(table, fpr=0.05)["pairs"][0]["tpr_diff_ci"] for table in (once, copied))
+    assert one == pytest.approx(other)
+
+
+def test_intervals_at_a_budget_cover_the_truth_with_tied_and_grouped_scores():
+    covered, different = intervals.at_budget("tied", 0.05, 60, runs=100)
+    assert 0.9 <= covered < 1 and different <= 0.08
