@@ -50,7 +50,9 @@ class Record(BaseModel):
             and name in given
             and not isinstance(given[name], Estimate)
         ]
-        return {**given, **{name: Estimate(given[name], given.get(f"{name}_ci")) for name in plain}}
+        intervals = {name: given.get(f"{name}_ci") for name in plain}
+        joined = {name: Estimate(given[name], ends and (ends[0], ends[1])) for name, ends in intervals.items()}
+        return {**given, **joined}
 
     @model_serializer(mode="wrap")
     def _split_estimates(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:

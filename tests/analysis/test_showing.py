@@ -53,7 +53,7 @@ def test_lineage_labels_do_not_overlap_and_a_merge_has_both_parents():
     rng, ids = np.random.default_rng(0), np.arange(60)
     candidates = pd.DataFrame({"id": ids, "calls": ids // 3, "val_score": rng.normal(0.8, 0.001, 60), "val_trials": 8})
     candidates = candidates.assign(parents=[[], [0], [0, 1], *[[2]] * 57], kept=ids < 3, winner=ids == 2)
-    candidates.loc[[0, 59], "val_score"] = 0.7, None
+    candidates.loc[[0, 59], "val_score"] = [0.7, np.nan]
     ax = plots.progress(candidates, axes())
     ax.figure.draw_without_rendering()
     assert not any(

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import nbformat
+import pandas as pd
 import pytest
 from nbclient import NotebookClient
 
@@ -38,8 +39,12 @@ def test_the_tutorials_commands(lab, serve, capsys):
             for command in code.replace("\\\n", "").splitlines():
                 program, *words = shlex.split(command)
                 assert program == "monitor-lab" and (outcome := lab(*words)).status == 0, outcome.err
-    assert json.loads(Path("search/summary.json").read_text())["pairs"][0]["verdict"] == "better"
-    assert Path("monitor_inspect.py").exists()
+    first, pool = (json.loads(Path(run, "summary.json").read_text()) for run in ("week1", "pool"))
+    assert first["pairs"][0]["verdict"] == "better" and pool["flagged"] == 20
+    picked = set(pd.read_csv("labels.csv").query("reason != 'random'").id)
+    continued = pd.read_csv("week2/scores.csv")
+    assert set(continued.split[continued.id.isin(picked)]) == {"train", "val"}
+    assert "This week" in Path("paper/table.tex").read_text() and Path("monitor_inspect.py").exists()
 
 
 def test_the_notebook_runs_on_a_finished_search(lab, serve, errands, tmp_path, monkeypatch):
@@ -75,6 +80,7 @@ def test_help_imports_nothing_heavy_and_completion_knows_every_command(lab):
         [sys.executable, "-X", "importtime", "-m", "optimize.gepa", "--help"], capture_output=True, text=True
     )
     assert "--metric" in done.stdout and not re.search(r" (dspy|numpy|openai|torch)$", done.stderr, re.MULTILINE)
+    assert done.stdout.index("start with these") < done.stdout.index("--budget") < done.stdout.index("--concurrency")
     script = lab("--completion", "bash").out
     assert all(name in script for name in (*COMMANDS, "--reflection-model"))
 
