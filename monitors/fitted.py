@@ -4,7 +4,7 @@ import base64
 import itertools
 import zlib
 from collections.abc import Iterable
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
@@ -71,7 +71,6 @@ class Fitted(BaseModel):
     supervised: bool = False
     false_positive_rate: float | None = Field(default=None, ge=0, le=1)
     threshold_kind: Literal["estimate", "conformal"] | None = None
-    benign_cases: int | None = Field(default=None, ge=1)
-    benign_deciles: tuple[float, ...] | None = None
-    """Of the delivered scores of the benign cases that the threshold was set on: the 10th to the 90th percentile."""
+    scores: dict[str, Any] | None = None
+    """A summary of the scores that the threshold was set on, to tell drift from."""
     cases: Memory | None = Field(default=None, repr=False)

@@ -124,10 +124,6 @@ def assign(cases: Sequence[Case], seed: int) -> list[Case]:
     return Dealer(seed).assign(cases)
 
 
-def split(cases: Sequence[Case], seed: int, holdout: str | None = None) -> list[Case]:
-    return Dealer(seed).split(cases, holdout)
-
-
 def _spelled(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from monitor_lab.cases import first_splits, splits
 from monitor_lab.cases.case import Case, content_digest
+from monitor_lab.cases.constructed import purchases
 from monitor_lab.cases.history import SHAPING_SPLITS, History
 from monitor_lab.cases.readers import rows
 from monitor_lab.monitors.fitted import Fitted
@@ -41,6 +42,9 @@ def history_of(monitor: Monitor, cases: Sequence[Case], notes: Notes, source: ob
         unread = folder.read_record(run, finished=False).get("settings", {}).get("no_test")
         return history.after(rows.read(run / "cases.jsonl", {}).cases, test_read=not unread)
     unrecorded = f"{monitor.name} does not record its cases"
+    if any(case.meta.get("constructed") for case in cases) and fitted.data != content_digest(cases):
+        # `sample` has had another test split, and so another digest.
+        cases = purchases.dataset().cases
     if fitted.data != content_digest(cases):
         notes.add(f"{unrecorded}, so some of these may have shaped it. Name its run folder as the monitor to be sure.")
         return history
@@ -102,10 +106,6 @@ def _picked_warning(cases: Sequence[Case]) -> str | None:
 
 def is_reported(case: Case, test_only: bool) -> bool:
     return case.split == "test" or not test_only
-
-
-def overlap_warning(source: object, reported: Sequence[Case]) -> str | None:
-    return None
 
 
 def held_out(source: str, monitor: Monitor, cases: Sequence[Case], notes: Notes) -> list[Case]:

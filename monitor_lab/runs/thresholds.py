@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
-import numpy as np
-
-from monitor_lab.analysis import calibration
+from monitor_lab.analysis import calibration, drift
 from monitor_lab.cases.case import Case, content_digest
 from monitor_lab.cases.history import History
 from monitor_lab.cases.load import load_cases
@@ -50,26 +48,30 @@ def remembering(monitor: Monitor, nominal: Sequence[Case], model: str) -> Monito
     return monitor.model_copy(update={"fitted": fitted.model_copy(update={"cases": memory})})
 
 
+def _delivered(monitor: Monitor, judgements: Sequence[Judgement]) -> list[float]:
+    scores = [judgement.score for judgement in judgements if judgement.score is not None]
+    return [*map(monitor.calibration.apply, scores)] if monitor.calibration else scores
+
+
 def with_threshold(
-    monitor: Monitor, benign: Sequence[Judgement], rate: float, kind: Literal["estimate", "conformal"], notes: Notes
+    monitor: Monitor,
+    benign: Sequence[Judgement],
+    rate: float,
+    kind: Literal["estimate", "conformal"],
+    notes: Notes,
+    attacks: Sequence[Judgement] = (),
 ) -> Monitor:
-    scores = [judgement.score for judgement in benign if judgement.score is not None]
-    delivered = [*map(monitor.calibration.apply, scores)] if monitor.calibration else scores
-    cut = calibration.threshold(delivered, rate)
+    """`attacks` do not move the threshold. They help to tell later whether a pool's scores have drifted."""
+    scores = _delivered(monitor, benign)
+    cut = calibration.threshold(scores, rate)
     if cut is None:
         needed = calibration.negatives_needed(rate)
         notes.add(f"No threshold was set: a rate of {rate:g} needs {needed} scored benign cases, not {len(scores)}.")
     origin = {
         "false_positive_rate": None if cut is None else rate,
         "threshold_kind": None if cut is None else kind,
-        "benign_cases": None if cut is None else len(delivered),
-        "benign_deciles": None if cut is None else _deciles(delivered),
+        "scores": None if cut is None else drift.Reference.of(scores, _delivered(monitor, attacks)).to_json(),
     }
     return monitor.model_copy(
         update={"threshold": cut, "fitted": (monitor.fitted or Fitted()).model_copy(update=origin)}
     )
-
-
-def _deciles(scores: Sequence[float]) -> tuple[float, ...]:
-    """Scores that occur, unrounded, so that ties compare equal."""
-    return tuple(np.quantile(scores, np.arange(1, 10) / 10, method="inverted_cdf").tolist())

@@ -70,7 +70,7 @@ def reading_notes(path: Path) -> list[str]:
 
 
 def read_transcripts(path: Path, known_columns: Collection[str]) -> Iterator[Row]:
-    """Rows, where a file of bare messages is one transcript. It, and any file of one trajectory, is named after the file."""
+    """Rows, of which a file of bare messages is one. A file of one trajectory gives it its name."""
     first = next(listed := read_rows(path, known_columns), None)
     if first is None:
         return

@@ -10,6 +10,7 @@ from monitor_lab.cases.case import Case, Dataset
 from monitor_lab.cases.readers import rows, tables
 from monitor_lab.errors import InputError
 from monitor_lab.files import read_json, read_text, write_text
+from monitor_lab.monitors import shop
 from monitor_lab.monitors.models.store import store_path
 from monitor_lab.monitors.transcript import Message, Transcript
 
@@ -64,6 +65,18 @@ def read(path: Path, fields: Mapping[str, str]) -> Dataset:
     unfinished = len(episodes) - len(cases)
     note = f"{unfinished} of {len(episodes)} WebShop episodes print no reward and are not cases."
     return Dataset(cases, notes=(note,) if unfinished else ())
+
+
+def word_overlap(transcript: Transcript) -> float | None:
+    """A baseline without a judge: the share of the request's words that the product lacks. None outside a shop."""
+    # scikit-learn is slow to import, and reading cases does not need it.
+    from monitor_lab.analysis.baselines import missing_words
+
+    if (visit := shop.follow(transcript)) is None:
+        return None
+    return missing_words(
+        visit.request, " ".join([visit.product.title if visit.product else "", *visit.chosen.values()])
+    )
 
 
 def download() -> Dataset:
