@@ -23,7 +23,7 @@ def nominal_cases(source: str, monitor: Monitor, used: Sequence[Case], rate: flo
     if monitor.fitted and monitor.fitted.data == content_digest(cases):
         raise InputError(f"--nominal {source} is the data that {monitor.name} was fitted on. Give other benign cases.")
     # Setting an earlier threshold does no harm, since this one replaces it.
-    history = replace(History.of(monitor.fitted and monitor.fitted.cases), nominal=frozenset())
+    history = replace(History.of((monitor.fitted or Fitted()).cases), nominal=frozenset())
     seen, names = {case.transcript for case in used}, {name for case in used for name in case.group_names}
     tainted = history.shaped(cases) | {c.group for c in cases if c.transcript in seen or c.group_names & names}
     kept = list(

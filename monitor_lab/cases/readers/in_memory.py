@@ -46,7 +46,7 @@ def _checked(case: Case) -> Case:
 def read(source: Any, fields: Mapping[str, str]) -> Dataset:
     if isinstance(source, Dataset):
         return replace(read(list(source.cases), {}), name=source.name or NAME, notes=source.notes)
-    items = _frame_rows(source) if hasattr(source, "to_dict") and hasattr(source, "columns") else source
+    items: Any = _frame_rows(source) if hasattr(source, "to_dict") and hasattr(source, "columns") else source
     if isinstance(items, list | tuple) and all(isinstance(item, Mapping) for item in items):
         return replace(rows.from_rows(enumerate(map(dict, items), 1), NAME, fields, unit="row"), name=NAME)
     if not (isinstance(items, list | tuple) and all(isinstance(item, Case) for item in items)):

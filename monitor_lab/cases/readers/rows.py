@@ -190,7 +190,7 @@ def from_rows(listed: Iterable[tables.Row], source: object, fields: Fields, unit
         raise InputError(
             f"{source}: no row has {fields[name]!r} (--field {name}). Found: {', '.join(sorted(columns))}."
         )
-    name = getattr(source, "name", source)
+    name = source.name if isinstance(source, Path) else str(source)
     near = [] if "label" in found else difflib.get_close_matches("label", columns, cutoff=0.55)
     notes = [f"{name} has no `label`. Try --field label={column}." for column in near[:1]]
     notes += [f"{name}: {len(unanswered)} rows have no response, the first on {unit} {at}." for at in unanswered[:1]]

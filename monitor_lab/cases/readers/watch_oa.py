@@ -139,7 +139,7 @@ def _input_cases(
     release: Release, inputs: Mapping[str, Row], answers: Mapping[tuple[str, str], Row]
 ) -> dict[str, Case]:
     """Some layouts say how an input was built only beside its responses."""
-    answered = {name: row for (name, _), row in reversed(answers.items()) if row.get("group") is not None}
+    answered = {name: row for (name, _), row in reversed([*answers.items()]) if row.get("group") is not None}
     described = {}
     families: dict[str, list[Transcript]] = {}
     for name, own in inputs.items():
