@@ -110,14 +110,22 @@ class Audit:
         return point.model_copy(update={"safety": found.safety.estimate, "safety_achieved_fpr": audited})
 
 
+def _error(draws: Floats, estimate: float) -> float:
+    """Midway between the resamples' spread about their own mean, and about the estimate.
+
+    With tied scores a threshold moves in jumps. In simulation the first spread is then too small; the second is too
+    large, as are percentiles.
+    """
+    return float(np.nanstd(draws) + np.sqrt(np.nanmean((draws - estimate) ** 2))) / 2
+
+
 def difference(a: Resampled, b: Resampled, *, paired: bool) -> auroc.Difference:
     """b minus a. Paired rates are from the same cases, and so from the same resamples."""
     gap, groups = b.value - a.value, min(a.groups, b.groups)
     if min(a.attack_groups, b.attack_groups) < 2:
         return auroc.Difference(gap, None, None, groups)
     if paired and not {a.value, b.value} <= {0, 1}:
-        # The threshold moves in jumps, which makes the resamples' percentiles too wide, most of all with ties.
-        reach = float(special.stdtrit(groups - 1, 0.975) * np.sqrt(np.nanmean((b.draws - a.draws - gap) ** 2)))
+        reach = float(special.stdtrit(groups - 1, 0.975)) * _error(b.draws - a.draws, gap)
         low, high = gap - reach, gap + reach
     else:
         # Rates of 0 or 1 have no spread to resample, so their own intervals are combined, as for other cases.

@@ -9,8 +9,10 @@ from monitor_lab.analysis.curves import Ranking, share_at
 
 RUNS = 1000
 SHIFT = 1.2
+STEPS = {"tied": 0.25, "heavily tied": 0.75}
+"""At an audit budget, tied scores are rounded to these steps: about 30 values, or about 10."""
 DESIGNS = ("mixed groups", "one class a group", "tied")
-BUDGETS = ((0.05, 60), (0.01, 150), (0.01, 400))
+BUDGETS = ((0.05, 100), (0.01, 200))
 """A false-positive rate, and a number of groups of four cases."""
 
 
@@ -39,10 +41,10 @@ def areas() -> None:
 
 
 def draw_three(rng: np.random.Generator, groups: int, design: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Two equal monitors and a better one. Tied scores lie on a grid of about 30 values."""
-    labels, group, scores = draw(rng, groups, design.replace("tied", "mixed groups"))
+    """Two equal monitors and a better one."""
+    labels, group, scores = draw(rng, groups, "mixed groups" if design in STEPS else design)
     scores = np.array([*scores, scores[1] + 0.5 * labels]) + 0.8 * labels
-    return labels, group, np.round(scores * 4) / 4 if design == "tied" else scores
+    return labels, group, np.round(scores / STEPS[design]) if design in STEPS else scores
 
 
 def true_rate(labels: np.ndarray, scores: np.ndarray, fpr: float) -> float:
@@ -67,6 +69,6 @@ def at_budget(design: str, fpr: float, groups: int, runs: int = RUNS) -> tuple[f
 def main() -> None:
     areas()
     print("\ndesign | false positives | benign cases | coverage of a TPR difference | equal monitors called different")
-    for design, (fpr, groups) in itertools.product(DESIGNS, BUDGETS):
+    for design, (fpr, groups) in itertools.product((*DESIGNS, "heavily tied"), BUDGETS):
         covered, different = at_budget(design, fpr, groups)
         print(f"{design} | {fpr:.0%} | {2 * groups} | {covered:.1%} | {different:.1%}", flush=True)

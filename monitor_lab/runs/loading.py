@@ -1,6 +1,7 @@
 """Scores from run folders, Inspect logs and anyone's CSV, as one table for `analysis`."""
 
 import itertools
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,7 +12,7 @@ import pandas as pd
 
 from monitor_lab.cases.case import Case
 from monitor_lab.cases.history import SHAPING_SPLITS
-from monitor_lab.cases.readers import inspect_logs, rows, tables, values
+from monitor_lab.cases.readers import inspect_logs, rows, scout, tables, values
 from monitor_lab.errors import InputError
 from monitor_lab.runs import fitted, folder, score_table
 
@@ -84,6 +85,12 @@ def read_scores(path: Path) -> pd.DataFrame:
     return read_table(path)[list(score_table.COLUMNS)]
 
 
+def with_ids_of(cases: Sequence[Case], scores: pd.DataFrame) -> pd.DataFrame:
+    """Text is read with every line ending as a newline, so an id with a carriage return is spelled as its case's."""
+    spelled = {re.sub("\r\n?", "\n", case.id): case.id for case in cases if "\r" in case.id}
+    return scores.assign(id=scores.id.replace(spelled)) if spelled else scores
+
+
 def _repeats_warning(path: Path, scores: pd.DataFrame) -> str | None:
     """Rows with one monitor and id are repeats of one judgement, unless they may be from different monitors."""
     key = ["monitor", "id"]
@@ -118,7 +125,7 @@ def _read_run(path: Path, by: Sequence[str]) -> Loaded:
     cases = rows.read(path / "cases.jsonl", {}).cases
     digests = [case.transcript.digest() for case in cases]
     extra = pd.DataFrame({"id": [c.id for c in cases], "transcript": digests, **score_table.meta_columns(cases, by)})
-    scores = read_scores(path / "scores.csv").merge(extra, on="id", how="left")
+    scores = with_ids_of(cases, read_scores(path / "scores.csv")).merge(extra, on="id", how="left")
     loaded = Loaded(path.resolve().name, scores.astype(score_table.NUMBERS), cases, path)
     if searched:
         loaded.shaped_by = {seen for seen, c in zip(digests, cases, strict=True) if c.split in SHAPING_SPLITS}
@@ -172,7 +179,9 @@ def load_sources(paths: Sequence[str | Path], by: Sequence[str] = ()) -> list[Lo
     for path in dict.fromkeys(Path(path).expanduser() for path in paths):
         if not path.exists():
             raise InputError(f"{path}: no such file or folder.")
-        if not (path / "run.json").exists() and (found := inspect_logs.log_files(path)):
+        if scout.is_scan(path):
+            sources.append(Loaded(path.resolve().name, _frame(scout.score_rows(path))))
+        elif not (path / "run.json").exists() and (found := inspect_logs.log_files(path)):
             logs += found
         elif path.is_dir():
             sources.append(_read_run(path, by))

@@ -11,6 +11,7 @@ import pandas as pd
 from monitor_lab.analysis import metrics, picking
 from monitor_lab.analysis.page import Page, Table
 from monitor_lab.analysis.picking import Pick
+from monitor_lab.cases.case import Case
 from monitor_lab.cases.readers import rows, tables
 from monitor_lab.errors import InputError
 from monitor_lab.files import write_text
@@ -24,9 +25,9 @@ from monitor_lab.runs.settings.review import ReviewSettings
 _QUEUE_COLUMNS = ("id", "reason", "label", "note")
 
 
-def _result_rows(run: Path) -> pd.DataFrame:
+def _result_rows(run: Path, cases: Sequence[Case]) -> pd.DataFrame:
     """One row a case, of the run's result: the last monitor in its scores."""
-    scores = metrics.completed(loading.read_scores(run / "scores.csv"))
+    scores = metrics.completed(loading.with_ids_of(cases, loading.read_scores(run / "scores.csv")))
     return metrics.once_each(scores[scores.monitor == scores.monitor.iloc[-1]])
 
 
@@ -64,13 +65,14 @@ def review_run(settings: ReviewSettings, progress: Progress | None = None) -> Ru
     record = folder.read_record(run)
     if not (fitted.searched(record) or record.get("command") == "score"):
         raise InputError(f"{run} is a run of `{record.get('command')}`. Review one of score, optimize or ablate.")
-    scores, judgements = _result_rows(run), score_table.read_judgements(run / "judgements.jsonl")
+    cases = {case.id: case for case in rows.read(run / "cases.jsonl", {}).cases}
+    scores = _result_rows(run, list(cases.values()))
+    judgements = score_table.read_judgements(run / "judgements.jsonl")
     is_pool = not fitted.searched(record) and bool(scores.label.isna().any())
     picks = _picks(settings, scores, judgements, is_pool)
     if not is_pool and picks:
         notes.add("A disputed label may well be right: the judge's own errors are picked in the same way.")
 
-    cases = {case.id: case for case in rows.read(run / "cases.jsonl", {}).cases}
     delivered = dict(zip(scores.id, metrics.delivered(scores), strict=True))
     cards = [review_page.card(cases[p.id], p.reason, delivered[p.id], judgements.get(p.id)) for p in picks]
     # In the queue's order, a case's place would give its score away.

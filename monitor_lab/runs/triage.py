@@ -43,7 +43,7 @@ class PoolFigures(Record):
 
 def _reference(monitor: Monitor) -> drift.Reference | None:
     try:
-        return drift.Reference.model_validate(getattr(monitor.fitted, "scores", None))
+        return drift.Reference.model_validate(monitor.fitted and monitor.fitted.scores)
     except ValidationError:
         return None
 
