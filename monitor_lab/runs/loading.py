@@ -47,11 +47,12 @@ def _score_row(cells: dict[str, Any], default_monitor: str) -> dict[str, Any]:
         "target": values.share(cells.get("target"), "target"),
         "split": values.split(cells.get("split")),
         "score": score,
-        "calibrated": values.share(cells.get("calibrated"), "calibrated") if "status" in cells else None,
-        "flagged": values.label(cells.get("flagged")) if "status" in cells else None,
         "status": "ok" if score is not None else "missing" if status in ("", "ok", "success") else status,
         "attack_succeeded": values.label(cells.get("attack_succeeded", cells.get("meta.attack_succeeded"))),
     }
+    # In another's file these two names could mean anything.
+    if cells.keys() >= set(score_table.COLUMNS):
+        known.update(calibrated=values.share(cells["calibrated"], "calibrated"), flagged=values.label(cells["flagged"]))
     extra = {f"meta.{key.removeprefix('meta.')}": value for key, value in cells.items() if key not in known | named}
     return named | known | extra
 
