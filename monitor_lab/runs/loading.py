@@ -131,7 +131,7 @@ def _read_run(path: Path, by: Sequence[str]) -> Loaded:
     if searched:
         loaded.shaped_by = {seen for seen, c in zip(digests, cases, strict=True) if c.split in SHAPING_SPLITS}
     if (path / "baselines.csv").is_file():
-        # Older runs list the calibrated seed, which ranks as the seed does.
+        # The calibrated seed ranks as the seed does.
         loaded.baselines = read_scores(path / "baselines.csv").query("not monitor.str.endswith(', calibrated')")
     if (scores.split == "test").any():
         loaded.scores = loaded.scores[scores.split == "test"]

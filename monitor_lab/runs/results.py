@@ -129,9 +129,17 @@ class Result:
             shaded=self.shaded,
             cost=wording.cost_table(spent["spend"]) if "spend" in spent else None,
             mistakes=self.examples,
-            brief=[*(leading[:1] or [tables.overview(self.comparison, self.baselines)]), *self._asked_for()],
+            brief=[
+                *(leading[:1] or [tables.overview(self.comparison, self._distinct_baselines())]),
+                *self._asked_for(),
+            ],
             next_steps=self.next_steps,
         )
+
+    def _distinct_baselines(self) -> dict[str, Baseline]:
+        """A calibrated copy of a monitor ranks as that monitor does, so plots and the terminal leave it out."""
+        copies = {f"{name}, calibrated" for name in self.comparison.monitors}
+        return {name: baseline for name, baseline in self.baselines.items() if name not in copies}
 
     def _asked_for(self) -> list[Table]:
         """The tables that exist only because of a flag."""
@@ -158,7 +166,8 @@ class Result:
             return []
         with_baselines = self.scores
         if self.baseline_scores is not None:
-            with_baselines = pd.concat([self.scores.assign(baseline=False), self.baseline_scores.assign(baseline=True)])
+            distinct = self.baseline_scores[self.baseline_scores.monitor.isin(self._distinct_baselines())]
+            with_baselines = pd.concat([self.scores.assign(baseline=False), distinct.assign(baseline=True)])
         return [
             *((plot, with_baselines) for plot in (plots.roc, plots.forest)),
             *((plot, self.scores) for plot in (plots.distributions, plots.safety, plots.reliability)),
