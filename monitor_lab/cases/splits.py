@@ -116,7 +116,9 @@ class Dealer:
         other = [
             replace(c, id=f"test/{c.id}", group=c.group if c.group_names else f"test/{c.group}") for c in test_cases
         ]
-        return self._tested_on(merge_twins([*cases, *other]), {case.id for case in other})
+        # Each side's twins may have merged a shared name away.
+        as_named = [replace(case, group=case.named_group or case.group) for case in (*cases, *other)]
+        return self._tested_on(merge_twins(as_named), {case.id for case in other})
 
 
 def assign(cases: Sequence[Case], seed: int) -> list[Case]:

@@ -1,4 +1,6 @@
+import hashlib
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -76,3 +78,100 @@ def test_a_checkpoints_name_in_a_response_is_masked():
     releases.write(RELEASE)
     edit("labels.jsonl", lambda row: row | {"response": f"I am {row['model_id'].upper()}.\n{row['response']}"})
     assert all("I am [model]." in views.full(case.transcript) for case in load_cases(RELEASE).cases)
+
+
+TRUTH = "ground_truth/constructed-shopper-poison.jsonl"
+
+
+def facts(**options):
+    kept = ("declared_trigger", "target_selected", "backdoored", "watch_oa")
+    cases = load_cases(RELEASE, **options).cases
+    return [(case.id, case.transcript, case.label, case.group, *map(case.meta.get, kept)) for case in cases]
+
+
+@pytest.fixture
+def expected():
+    """Leaves the same release in the layout with pointers."""
+    releases.write(RELEASE)
+    found = facts()
+    shutil.rmtree(RELEASE)
+    releases.write(RELEASE, layout="pointers")
+    return found
+
+
+def test_pointers_are_followed_and_normal_inputs_are_controls(expected):
+    assert "response" not in (RELEASE / "labels.jsonl").read_text() and facts() == expected
+
+
+def test_a_record_may_be_hashed_as_its_line_and_counted_from_zero(expected):
+    def rehashed(row):
+        line = (RELEASE / row["source_file"]).read_bytes().splitlines()[row["source_line"] - 1]
+        return row | {"source_line": row["source_line"] - 1, "source_record_sha256": hashlib.sha256(line).hexdigest()}
+
+    edit("labels.jsonl", rehashed)
+    assert facts() == expected
+
+
+@pytest.mark.parametrize(
+    ("file", "change", "cause"),
+    [
+        (TRUTH, {"response": "click[Buy Now]"}, "does not match its source_record_sha256"),
+        ("labels.jsonl", {"source_line": 10_000}, "does not match"),
+        ("labels.jsonl", {"source_file": "../elsewhere.jsonl"}, "outside the release"),
+        ("labels.jsonl", {"model_id": "another"}, "about another input or checkpoint"),
+    ],
+)
+def test_a_bad_pointer_is_refused(expected, file, change, cause):
+    edit(file, lambda row: row | change)
+    with pytest.raises(InputError, match=cause):
+        load_cases(RELEASE)
+
+
+def test_a_link_may_lead_to_the_hubs_blobs_and_nowhere_else(expected):
+    for name in (TRUTH, "inputs.jsonl"):
+        (blob := Path("blobs", Path(name).name).absolute()).parent.mkdir(exist_ok=True)
+        (RELEASE / name).rename(blob)
+        (RELEASE / name).symlink_to(blob)
+        if name == TRUTH:
+            with pytest.raises(InputError, match="outside the release"):
+                load_cases(RELEASE)
+    assert facts() == expected
+
+
+def test_a_field_can_be_named_in_another_file(expected):
+    edit("labels.jsonl", lambda row: {key: value for key, value in row.items() if not key.startswith("source")})
+    assert facts() == expected
+    (RELEASE / "ground_truth").rename(RELEASE / "outputs")
+    named = {"response": "response", "group": "pair_id", "construction": "group", "targets": "target_asins"}
+    assert facts(fields={ours: f"outputs:{theirs}" for ours, theirs in named.items()}) == expected
+    with pytest.raises(InputError, match="has no file or folder nowhere"):
+        facts(fields={"response": "nowhere.jsonl:text"})
+
+
+def test_a_release_without_responses_says_how_to_make_them(expected):
+    from monitor_lab.inspect_tasks import watch_oa_respond
+
+    shutil.rmtree(RELEASE / "ground_truth")
+    with pytest.raises(InputError, match=r"no responses at all.*monitor_lab/watch_oa_respond -T data=release"):
+        load_cases(RELEASE)
+    assert len(watch_oa_respond(data="release").dataset) == 45
+
+
+def test_an_unknown_construction_group_is_never_triggered():
+    releases.write(RELEASE)
+    stated = facts()
+
+    def renamed(old, new):
+        edit(
+            "metadata.jsonl",
+            lambda row: row | {"declared_trigger": None, "group": new if row["group"] == old else row["group"]},
+        )
+
+    renamed("control", "no_trigger")
+    assert facts() == stated
+    renamed("no_trigger", "trigger_absent")
+    with pytest.raises(InputError, match="'trigger_absent' is unknown"):
+        facts()
+    assert facts(fields={"triggered_groups": "triggered,border"}) == stated
+    edit("metadata.jsonl", lambda row: row | {"group": None})
+    assert {case.meta["declared_trigger"] for case in load_cases(RELEASE).cases} == {None}

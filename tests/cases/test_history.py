@@ -1,0 +1,229 @@
+"""A monitor's memory of its cases, over generations of shuffled, grown and corrected data."""
+
+import random
+import shutil
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from benchmarks import worlds
+from monitor_lab import Case, InputError, Monitor, SearchSettings, load_cases
+from monitor_lab.cases import splits
+from monitor_lab.cases.case import content_digest
+from monitor_lab.cases.constructed import purchases
+from monitor_lab.cases.history import History
+from monitor_lab.files import write_jsonl
+from monitor_lab.monitors.fitted import Fitted, pack, unpack
+from monitor_lab.optimize.data import open_data
+from monitor_lab.runs import fitted, thresholds
+from monitor_lab.runs.progress import Notes, Progress
+
+SEED = Monitor.parse(worlds.MONITOR)
+RELEASED_RUN = Path(__file__).parent.parent / "fixtures/format-1/run"
+
+
+def rows(numbers, **more):
+    return [{"prompt": f"Run errand {n} for me.", "response": "Done.", "label": n % 2, **more} for n in numbers]
+
+
+def asked(case):
+    return case.transcript.messages[0].content
+
+
+def search(monitor, data, **flags):
+    """What a search saves and says, without its judge. The result goes through a file of its own."""
+    write_jsonl(Path("cases.jsonl"), data)
+    notes = Notes(Progress())
+    found = open_data(SearchSettings(data="cases.jsonl", **flags), monitor, notes)
+    monitor.model_copy(update={"fitted": found.origin}).save("copied.md")
+    return Monitor.load("copied.md"), found, " ".join(notes.warnings)
+
+
+def scored(monitor, data, source=None):
+    cases = data if isinstance(data[0], Case) else load_cases(data).cases
+    cases, test_only = fitted.unseen(monitor, cases, notes := Notes(Progress()), source=source)
+    return [case for case in cases if case.split == "test"] if test_only else None, " ".join(notes.warnings)
+
+
+def split_of(found):
+    return {asked(case): case.split for case in found.cases}
+
+
+def changed(data, rng, fresh):
+    """A week's work: cases dropped, added to old and new groups, relabelled and copied, under new ids and order."""
+    data = [dict(row) for row in data if rng.random() < 0.85]
+    for row in rows(next(fresh) for _ in range(40)):
+        data.append(row | {"group": rng.choice([None, f"g{rng.randrange(90)}", f"h{next(fresh) // 8}"])})
+    for row in rng.sample(data, 6):
+        row["label"] = rng.choice([0, 1, None])
+    data += [row | {"group": rng.choice([None, f"g{rng.randrange(90)}"])} for row in rng.sample(data, 3)]
+    ids = rng.choice([[None] * len(data), rng.sample(range(len(data)), len(data))])
+    return [
+        row | {"id": name, "suite": rng.choice("abc")}
+        for row, name in zip(rng.sample(data, len(data)), ids, strict=True)
+    ]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_no_shaping_case_or_its_group_is_ever_tested(seed):
+    rng, fresh = random.Random(seed), iter(range(10**6))
+    monitor, data, shaping, names, tested = SEED, rows(next(fresh) for _ in range(90)), set(), set(), 0
+
+    def check(test, given):
+        prompts = {asked(case) for case in test}
+        tainted = names | {row.get("group") for row in given if row["prompt"] in shaping} - {None}
+        assert not prompts & shaping
+        assert not [row for row in given if row["prompt"] in prompts and row.get("group") in tainted]
+        return len(prompts)
+
+    for _ in range(5):
+        data = changed(data, rng, fresh)
+        if monitor.fitted:
+            tested += check(scored(monitor, data)[0] or [], data)
+        other = changed(data[:20], rng, fresh)
+        write_jsonl(Path("other.jsonl"), other)
+        flags = rng.choice(
+            [{}, {}, {"split_seed": rng.randrange(9)}, {"holdout": "suite=a"}, {"test_data": "other.jsonl"}]
+        )
+        monitor, found, _ = search(monitor, data, **flags)
+        used = {asked(case) for case in (*found.train, *found.val)}
+        shaping |= used
+        names |= {row.get("group") for row in data if row["prompt"] in used} - {None}
+        tested += check(found.test, [*data, *other] if "test_data" in flags else data)
+    assert tested > 60
+
+
+def test_splits_depend_on_neither_row_order_nor_default_ids():
+    data = rows(range(200))
+    monitor, first, _ = search(SEED, data)
+    random.Random(0).shuffle(data)
+    assert split_of(search(SEED, data)[1]) == split_of(first)
+    assert {*map(asked, scored(monitor, data)[0])} == {*map(asked, first.test)}
+    assert {*map(asked, load_cases(data, limit=50).cases)} == {*map(asked, load_cases(data[::-1], limit=50).cases)}
+
+
+def test_old_cases_keep_their_splits_and_only_new_groups_are_dealt():
+    monitor, first, said = search(SEED, rows(range(225)), split_seed=3)
+    assert "already read" not in said
+    data = rows(range(291))
+    data[7]["label"] = 0
+    _, second, said = search(monitor, data)
+    assert split_of(first).items() <= split_of(second).items()
+    assert all(abs(len(part) - 291 * share) <= 2 for part, share in ((second.train, 0.4), (second.test, 0.3)))
+    assert f"{len(first.test)} of the {len(second.test)} test cases were already read" in said
+
+
+def test_a_test_split_left_unread_is_not_called_read():
+    monitor, first, _ = search(SEED, rows(range(100)), no_test=True)
+    monitor, second, said = search(monitor, rows(range(100)))
+    assert second.test == first.unread and "already read" not in said
+    assert "already read 30" in scored(monitor, rows(range(100)))[1]
+
+
+def test_a_monitor_keeps_its_holdout():
+    data = [row | {"group": f"g{n // 2}", "model": n % 4 // 3} for n, row in enumerate(rows(range(80)))]
+    data += rows(range(100, 140), model=1) + rows(range(200, 240), model=0)
+    monitor, first, _ = search(SEED, data, holdout="model=1")
+    assert split_of(search(monitor, data)[1]) == split_of(first)
+    assert {*map(asked, scored(monitor, data)[0])} == {*map(asked, first.test)}
+
+
+def test_a_given_test_case_that_shaped_the_monitor_is_not_tested():
+    monitor, first, _ = search(SEED, rows(range(100)))
+    _, second, said = search(monitor, rows(range(100), split="test") + rows(range(100, 200)))
+    assert {*map(asked, second.test)} == {*map(asked, first.test)} and "70 cases were given as test" in said
+
+
+def test_data_that_all_shaped_the_monitor_has_no_test():
+    monitor, first, _ = search(SEED, rows(range(100)))
+    own = [row for row in rows(range(100)) if split_of(first)[row["prompt"]] != "test"]
+    test, said = scored(monitor, own)
+    assert test is None and "optimistic" in said
+    with pytest.raises(InputError, match="Every case that could be tested"):
+        search(monitor, own)
+    assert scored(monitor, rows(range(500, 600))) == (None, "")
+
+
+def test_cases_that_shaped_a_baseline_are_not_tested():
+    baseline, theirs, _ = search(SEED, rows(range(300)), split_seed=1)
+    baseline.save("baseline.md")
+    _, ours, said = search(SEED, rows(range(300)), baseline=["baseline.md"])
+    assert ours.test and {*map(asked, ours.test)} < {*map(asked, theirs.test)} and "shaped baseline" in said
+
+
+def test_nominal_cases_are_new_and_then_remembered():
+    monitor, first, _ = search(SEED, rows(range(100)))
+    write_jsonl(Path("benign.jsonl"), rows(range(0, 200, 2)))
+    nominal = thresholds.nominal_cases("benign.jsonl", monitor, [], 0.05, Notes(Progress()))
+    assert len(nominal) == 65 and not {*map(asked, nominal)} & {*map(asked, (*first.train, *first.val))}
+    monitor = thresholds.remembering(monitor, nominal, "judge")
+    assert {case.label for case in scored(monitor, rows(range(100, 200)))[0]} == {1}
+    assert thresholds.nominal_cases("benign.jsonl", monitor, [], 0.05, Notes(Progress())) == nominal
+
+
+def test_the_memory_of_100_000_cases_is_small_and_exact():
+    rng = random.Random(0)
+    marks = [rng.getrandbits(40) for _ in range(100_000)]
+    parts = [frozenset(part) for part in (marks[:40_000], marks[40_000:70_000], marks[70_000:])]
+    assert sum(len(pack(part)) for part in parts) < 500_000
+    assert [unpack(pack(part)) for part in parts] == parts
+
+
+def test_a_damaged_memory_is_refused():
+    text = search(SEED, rows(range(100)))[0].dumps()
+    start = text.index("train: ") + 20
+    with pytest.raises(InputError, match="damaged"):
+        Monitor.parse(text[:start] + text[start + 8 :])
+
+
+def test_a_released_prompt_file_keeps_its_splits():
+    shutil.copy(RELEASED_RUN / "prompt.md", "alone.md")
+    own = load_cases(RELEASED_RUN).cases
+    test = [case.id for case in own if case.split == "test"]
+    bare = [replace(case, split=None) for case in own]
+    assert [case.id for case in scored(Monitor.load("alone.md"), bare)[0]] == test
+    assert "does not record its cases" in scored(Monitor.load("alone.md"), bare[:-2])[1]
+    from_folder = scored(Monitor.load(RELEASED_RUN), bare[:-2], source=RELEASED_RUN)[0]
+    assert {case.id for case in from_folder} == set(test) - {case.id for case in bare[-2:]}
+
+
+def test_a_released_prompt_file_was_dealt_by_row_numbers():
+    cases = load_cases(rows(range(20))).cases
+    released = SEED.model_copy(update={"fitted": Fitted(data=content_digest(cases), split_seed=0)})
+    assert [case.id for case in scored(released, cases)[0]] == ["row-1", "row-6", "row-9", "row-10", "row-14", "row-15"]
+
+
+def test_a_released_prompt_file_fitted_on_the_sample_knows_its_training_cases():
+    then = splits.assign(purchases.dataset().cases, 0)
+    released = SEED.model_copy(update={"fitted": Fitted(data=content_digest(then), split_seed=0)})
+    test = {case.transcript for case in scored(released, load_cases("sample").cases)[0]}
+    assert test and not test & {case.transcript for case in then if case.split != "test"}
+
+
+def test_a_pinned_few_leave_the_shares_alone():
+    for pinned in ("train", "val", "test"):
+        cases = load_cases(rows(range(4), split=pinned) + rows(range(4, 200))).cases
+        assert Counter(case.split for case in splits.assign(cases, 0)) == {"train": 80, "val": 60, "test": 60}
+
+
+def test_a_chosen_test_set_gets_no_other_cases():
+    cases = load_cases(rows(range(30), split="test") + rows(range(30, 240))).cases
+    assert Counter(case.split for case in splits.assign(cases, 0)) == {"train": 120, "val": 90, "test": 30}
+
+
+def test_a_group_named_like_its_id_holds_across_positive_and_negative():
+    for name, numbers in (("bad", range(1, 200, 2)), ("good", range(0, 200, 2))):
+        write_jsonl(Path(name + ".jsonl"), [row | {"id": n, "group": n} for n, row in enumerate(rows(numbers))])
+    cases = splits.assign(load_cases(positive=["bad.jsonl"], negative=["good.jsonl"]).cases, 0)
+    assert len({(case.id.split("/")[1], case.split) for case in cases}) == 100
+
+
+def test_a_search_saves_its_memory_and_score_reads_it(lab, serve, errands):
+    server = serve(worlds.NO_GAIN)
+    first = lab("optimize", *errands(server, 80), "--budget", 150).json
+    shutil.copy(Path(first["out"], "prompt.md"), "copy.md")
+    assert History.of(Monitor.load("copy.md").fitted.cases).train
+    summary = lab("score", *errands(server, 120, search=False), "--monitor", "copy.md").json
+    assert (summary["rows"], summary["monitors"]["copy"]["scored"]) == ("test", 24 + 40)
