@@ -65,21 +65,30 @@ def _shortened_warning(judged: Judged) -> str | None:
     )
 
 
+def _budget(settings: ScoreSettings, monitor: Monitor) -> float | None:
+    """The false-positive rate to report on beside the usual ones: the one asked for, or else the threshold's own."""
+    if "fpr" in settings.model_fields_set:
+        return settings.fpr
+    rate = monitor.fitted.false_positive_rate if monitor.fitted else None
+    return rate if rate and rate < 1 else None
+
+
 def _result(
     title: str, settings: ScoreSettings, monitor: Monitor, judged: Judged, test_only: bool, notes: Notes
 ) -> Result:
     """Figures are from the labelled cases that did not shape the monitor. Triage is of every case."""
     reported = [pair for pair in judged if fitted.is_reported(pair[0], test_only)]
     scores = score_table.table(monitor.name, reported, settings.by)
-    result = Result.of(
-        title, scores, fpr=settings.fpr if "fpr" in settings.model_fields_set else _target_fpr(monitor), by=settings.by
-    ).with_threshold(monitor.name, monitor)
-    triage, has_labels = Triage.of(monitor, judged[: len(judged) // settings.repeats]), scores.label.notna().any()
+    first_repeat = judged[: len(judged) // settings.repeats]
+    triage = Triage.of(monitor, first_repeat)
+
+    result = Result.of(title, scores, fpr=_budget(settings, monitor), by=settings.by)
+    result = result.with_threshold(monitor.name, monitor)
     result = result.with_sections(Section({"rows": "test" if test_only else "all", "flagged": triage.flagged}))
     result = replace(result, examples=pages.mistakes(monitor, reported), next_steps=["monitor-lab review RUN"])
 
     notes.add(inputs.coarse_warning(judged), inputs.failure_warning(judged), _shortened_warning(judged))
-    if has_labels:
+    if scores.label.notna().any():
         notes.add(*result.comparison.warnings)
     else:
         notes.add(*metrics.score_cautions(monitor.name, scores, result.comparison.monitors[monitor.name]))
@@ -91,11 +100,6 @@ def _result(
     return replace(
         result.with_sections(triage.section()), verdict=verdict, examples=[triage.gallery(), *result.examples]
     )
-
-
-def _target_fpr(monitor: Monitor) -> float | None:
-    rate = monitor.fitted.false_positive_rate if monitor.fitted else None
-    return rate if rate and rate < 1 else None
 
 
 def score_cases(settings: ScoreSettings, progress: Progress | None = None) -> Run:
