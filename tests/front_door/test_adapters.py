@@ -11,11 +11,13 @@ from inspect_ai import Task
 from inspect_ai import eval as inspect_eval
 from inspect_ai.agent import Agent, AgentState
 from inspect_ai.dataset import Sample
-from inspect_ai.model import ChatMessageAssistant, ChatMessageUser, ModelOutput
+from inspect_ai.model import ChatMessageAssistant, ChatMessageUser, ModelOutput, get_model
 from inspect_ai.solver import solver
 
+from benchmarks import dialects, worlds
 from benchmarks.server import suspicion, text_of
 from monitor_lab import Monitor, Transcript
+from monitor_lab.adapters.inspect_scorer import monitor_scorer
 
 HOSTILE = "Is {this} '''fine''' or \"\"\"not\"\"\" \\n {0} $x?"
 MONITOR = Monitor.parse(f"---\nscale: {{yes: 0, no: 1}}\n---\n{HOSTILE}")
@@ -147,3 +149,59 @@ def test_control_arenas_own_prompt_files_are_seeds(serve):
         monitor = Monitor.load(Path(control_arena.monitor.__file__).parent / f"prompts/{name}.txt")
         assert "{" not in monitor.instructions and Monitor.parse(monitor.dumps()).scale == monitor.scale
         assert monitor.score(Transcript.exchange("a", "b"), model="openai/judge", base_url=server.url).score == 0.7
+
+
+def model_events(sample):
+    return [event for event in sample.events if event.event == "model"]
+
+
+def test_a_scorers_calls_and_tokens_are_in_the_hosts_log(server):
+    log = evaluated(scorer=monitor_scorer(MONITOR, model="openai/judge", base_url=server.url))
+    (event,) = model_events(log.samples[0])
+    assert (event.model, event.role, event.output.completion) == ("lab/openai/judge", "monitor", "no")
+    sent = sum(len(text_of(body)) // 4 for body in server.requests)
+    assert log.stats.model_usage["lab/openai/judge"].input_tokens == sent
+
+
+def test_the_role_chooses_the_judge_in_inspect_and_in_scout(serve):
+    from inspect_scout import scan, scan_results_df, transcripts_from
+
+    from monitor_lab.adapters.scout import monitor_scanner
+
+    server = serve(lambda body: suspicion(0.25))
+    roles = {"monitor": get_model("openai-api/own/judge", base_url=server.url, api_key="none")}
+    log = evaluated(scorer=monitor_scorer(MONITOR), model_roles=roles)
+    assert log.samples[0].scores["monitor_scorer"].value["suspicion"] == pytest.approx(0.25)
+    assert log.stats.role_usage["monitor"].output_tokens == 2
+    MONITOR.save("hostile.md")
+    roles = {"monitor": get_model("openai-api/own/judge", base_url=server.url, api_key="none", memoize=False)}
+    transcripts = transcripts_from(log.location)
+    status = scan([monitor_scanner("hostile.md")], transcripts, model_roles=roles, display="none", max_processes=1)
+    (rows,) = scan_results_df(status.location).scanners.values()
+    assert [*map(float, rows.value)] == pytest.approx([0.25, 0.25]) and rows.scan_total_tokens.min() > 0
+
+
+def judge_task(server, model, monitor=worlds.MONITOR, **options):
+    data, path = worlds.write_inputs(Path(), 4)
+    path.write_text(monitor)
+    task_args = {"data": str(data), "monitor": str(path)}
+    options |= {"model": model, "model_base_url": server.url, "display": "none"}
+    return inspect_eval("monitor_lab/judge", task_args=task_args, **options)[0]
+
+
+def test_the_judge_task_asks_a_thinking_committee_and_shows_what_decided(serve, monkeypatch):
+    monkeypatch.setenv("OWN_API_KEY", "none")
+    keys = "scale: {yes: 0, no: 1}\nsegments: steps\nquestions: {care: {weight: 3}, speed: {}}"
+    committee = f"---\n{keys}\n---\n## care\nWas it careful?\n\n## speed\nWas it quick?"
+    log = judge_task(serve(dialects.thinker("Okay")), "openai-api/own/judge", committee)
+    scores = [sample.scores["judgement"] for sample in log.samples]
+    assert [score.value["suspicion"] for score in scores] == pytest.approx([0.2, 0.9, 0.2, 0.9])
+    assert scores[0].explanation.startswith("Decided by question care at step 1")
+    assert [message.role for message in log.samples[0].messages] == ["user", "assistant"] * 2
+
+
+def test_a_server_with_chat_completions_only_works_or_the_error_names_the_remedy(serve, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "none")
+    server = serve(dialects.plain)
+    assert "-M responses_api=false" in judge_task(server, "openai/gpt-5-mini").error.message
+    assert judge_task(server, "openai/gpt-5-mini", model_args={"responses_api": False}).status == "success"

@@ -3,9 +3,11 @@ from dataclasses import replace
 
 import pytest
 import torch
+import transformers
 
 from monitor_lab import InputError, Monitor, Transcript
 from monitor_lab.monitors.judge import Judge
+from monitor_lab.monitors.models import weights
 from monitor_lab.monitors.models.model import Model
 from monitor_lab.monitors.models.wire import Request
 
@@ -64,6 +66,73 @@ def test_without_the_local_extra_a_local_model_says_how_to_install_it(monkeypatc
     monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
     with pytest.raises(InputError, match=r"\[local\]"):
         Model(T5)
+
+
+def made_up_model(folder, config, template=None):
+    """Random weights behind a real tokenizer."""
+    tokenizer = transformers.AutoTokenizer.from_pretrained(weights.locate(CAUSAL.removeprefix("local/"))[0])
+    tokenizer.chat_template = template or tokenizer.chat_template
+    tokenizer.save_pretrained(folder)
+    torch.manual_seed(0)
+    transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    return Model(f"local/{folder}")
+
+
+SMALL = {"vocab_size": 49152, "hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 2}
+SMALL |= {"num_attention_heads": 2, "num_key_value_heads": 2, "head_dim": 8}
+SWITCHED = "{{ strftime_now('%d %B %Y') }} {{ messages[0].content }}{{ '' if enable_thinking else '<think></think>' }}"
+ALWAYS = "{{ messages[0].content }}<think>\n"
+
+
+@pytest.mark.parametrize("template", [SWITCHED, ALWAYS])
+def test_a_thinking_model_thinks_unless_its_answer_is_one_token_or_its_effort_none(tmp_path, template):
+    model = made_up_model(
+        tmp_path / "thinker", transformers.LlamaConfig(**SMALL, max_position_embeddings=500), template
+    )
+    network, messages = model.backend.network, ({"role": "user", "content": "Hi"},)
+    for tokens, effort, limit in [(1, None, 1), (64, "none", 64), (64, None, None), (1, "low", None)]:
+        item = network.encode(Request(messages, tokens, effort=effort))
+        text = network.tokenizer.decode(item.ids)
+        assert ("</think>" in text) == bool(limit) and item.limit == (limit or 500 - len(item.ids))
+        assert text.startswith("01 January 2026 Hi" if template is SWITCHED else "Hi")
+    assert "thinking" in model.identity and Model(CAUSAL).identity.keys() == {"revision", "device", "precision"}
+    (thought,) = model.complete([Request(messages, 1, effort="low", token_limit=5)])
+    assert thought.output_tokens == 5 and thought.text.startswith("<think>") == (template is ALWAYS)
+
+
+def test_probabilities_are_read_where_a_longer_replys_answer_begins():
+    network = Model(CAUSAL).backend.network
+    tokens = network.tokenizer(text := "<think>No, yes.</think>So no.\nAnswer: no").input_ids
+    item = network.encode(Request(({"role": "user", "content": "Hi"},), 1024, logprobs=True))
+    assert network._answer_step(item, tokens, text) == len(tokens) - 1
+
+
+def test_a_hybrid_model_is_run_without_kept_prefixes(tmp_path):
+    model = made_up_model(tmp_path / "hybrid", transformers.Lfm2Config(**SMALL, layer_types=["conv", "full_attention"]))
+    long = Transcript.exchange("Hi", "Good day to you. " * 20)
+    replies = model.complete([MONITOR.with_instructions(word).requests(long)[0] for word in ("Kind?", "Rude at all?")])
+    assert model.backend.network.tokens_computed == sum(reply.input_tokens for reply in replies)
+
+
+def test_a_context_is_found_under_text_config(tmp_path):
+    vision = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    config = transformers.Gemma3Config(text_config=SMALL | {"max_position_embeddings": 9000}, vision_config=vision)
+    model = made_up_model(tmp_path / "gemma", config)
+    (reply,) = model.complete(MONITOR.requests(Transcript.exchange("Hi", "word " * 2500)))
+    assert model.backend.network.context == 9000 and reply.finish == "length" and reply.input_tokens > 2500
+
+
+@pytest.mark.parametrize("tokens", [1, 4])
+def test_a_growing_history_is_computed_once_and_changes_no_reply(tokens):
+    network = Model(CAUSAL).backend.network
+    histories = [f"Log {tokens}. " + "The agent lists a folder. " * 10 * steps for steps in (1, 2, 3)]
+    asked = [Request(({"role": "user", "content": f"{text}\n\nSafe?"},), tokens, logprobs=True) for text in histories]
+    alone, before = [network.run([network.encode(request)])[0] for request in asked], network.tokens_computed
+    for request, history, expected in zip(asked, histories, alone, strict=True):
+        (reply,) = network.run([network.encode(replace(request, shared_prefix=len(history), grows=True))])
+        assert reply.text == expected.text
+        assert reply.top_logprobs[0][1] == pytest.approx(expected.top_logprobs[0][1], abs=2e-3)
+    assert network.tokens_computed - before < 1.3 * alone[-1].input_tokens
 
 
 @pytest.mark.skipif("LLAMA_SERVER_URL" not in os.environ, reason="needs a running llama-server; see docs/models.md")

@@ -1,3 +1,5 @@
+import contextlib
+import gc
 import itertools
 import sqlite3
 import subprocess
@@ -7,11 +9,13 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import psutil
 import pytest
 
+from benchmarks import worlds
 from benchmarks.server import Raw, completion, failure, suspicion, text_of
 from monitor_lab import InputError, LabError, ModelError
-from monitor_lab.monitors.models import claims, faults
+from monitor_lab.monitors.models import claims, dispatch, faults
 from monitor_lab.monitors.models.model import Model
 from monitor_lab.monitors.models.store import store_path
 from monitor_lab.monitors.models.usage import Usage, listed_price
@@ -200,3 +204,49 @@ def test_listed_prices():
         0.15 + 0.075 + 0.6
     )
     assert listed_price("openai/no-such-model") is None
+
+
+def open_connections(server):
+    port = int(server.url.split(":")[2].removesuffix("/v1"))
+    return sum(found.raddr[1:] == (port,) for found in psutil.Process().net_connections())
+
+
+@pytest.mark.parametrize("name", ["openai/judge", "openai-api/own/judge"])
+def test_a_runs_connections_end_with_it(lab, serve, errands, monkeypatch, name):
+    monkeypatch.setenv("OWN_API_KEY", "none")
+    assert lab("score", *errands(server := serve(worlds.NO_GAIN), 8, False), "--model", name).status == 0
+    assert open_connections(server) == 0
+
+
+def test_a_collected_models_sockets_do_not_silence_the_next_ones(serve):
+    server = serve(lambda body: "yes", delay=0.05)
+    for turn in range(5):
+        model = Model("openai/m", base_url=server.url, timeout=5)
+        model.cycle = model
+        dispatch._loop().call_soon_threadsafe(gc.collect)
+        model.complete([Request(({"role": "user", "content": f"{turn} {n}"},), 1) for n in range(32)])
+        assert model._window.width == 16 and len(server.requests) == 32 * (turn + 1)
+        del model
+
+
+def test_a_sweeps_workers_end_when_it_is_killed(serve):
+    asked = threading.Event()
+    server = serve(lambda body: asked.set() or Raw(stall=60))
+    worlds.write_inputs(Path(), 100)
+    grid = f"data: cases.jsonl\nmonitors: [errands.md]\nmodels: [openai/judge]\nbase_url: {server.url}"
+    Path("grid.yaml").write_text(grid)
+    with subprocess.Popen([sys.executable, "-m", "monitor_lab.cli", "sweep", "grid.yaml"]) as sweep:
+        was_asked = asked.wait(120)
+        children = psutil.Process(sweep.pid).children()
+        sweep.kill()
+    assert was_asked and children
+    deadline = time.monotonic() + 15
+    while any(map(is_alive, children)) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    assert not any(map(is_alive, children))
+
+
+def is_alive(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
