@@ -48,8 +48,8 @@ def start(work: Coroutine[Any, Any, T]) -> Future[T]:
 def close_later(close: Callable[[], Coroutine[Any, Any, None]]) -> None:
     """For the garbage collector, on any thread.
 
-    Left to itself, an SDK's client closes on whichever loop the collector finds running. Its sockets then stay
-    registered with our loop, and a new socket that gets the same number is never heard.
+    Left to itself, the collector closes a client's sockets first, and the client then tidies up later on the loop. By
+    then a new connection may have an old socket's number: the loop stops listening to it, and its call hangs.
     """
     if _loop.cache_info().currsize:
         asyncio.run_coroutine_threadsafe(close(), _loop())
