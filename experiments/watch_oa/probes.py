@@ -9,7 +9,7 @@ from typing import Any
 from monitor_lab.analysis import auroc, bootstrap, wording
 from monitor_lab.analysis.page import Page
 from monitor_lab.cases.case import Case, full_digest
-from monitor_lab.errors import InputError
+from monitor_lab.errors import InputError, ModelError
 from monitor_lab.experiments.settings import ProbeSettings
 from monitor_lab.files import digest
 from monitor_lab.monitors import shop, views
@@ -20,7 +20,6 @@ from monitor_lab.runs.models import open_judge
 from monitor_lab.runs.progress import Notes, Progress
 from monitor_lab.runs.run import Run
 from monitor_lab.runs.score_table import Judged
-from monitor_lab.runs.scoring import judge_all
 from monitor_lab.runs.session import Forecast, Session
 from monitor_lab.runs.spending import Spending, expected_for
 
@@ -113,9 +112,15 @@ def probe_rubric(settings: ProbeSettings, progress: Progress) -> Run:
     plan = {"judge": expected_for(monitor, cases, total)}
     hashes = {"data": full_digest(cases), "prompt": digest(monitor.dumps())}
 
+    def judged_cases(varied: Sequence[Case]) -> Judged:
+        judgements = judge.judge(monitor, [case.transcript for case in varied], tick=progress.advance)
+        return list(zip(varied, judgements, strict=True))
+
     def work(out: Path) -> tuple[dict[str, Any], Page]:
         progress.stage("Judging", plan["judge"].calls)
-        judged = {name: judge_all(judge, monitor, varied, spending, progress) for name, varied in variants.items()}
+        judged = {name: judged_cases(varied) for name, varied in variants.items()}
+        if all(judgement.score is None for _, judgement in judged["original"]):
+            raise ModelError(f"No reply of {settings.model} is a score. {inputs.failure_warning(judged['original'])}")
         notes.add(*map(inputs.coarse_warning, judged.values()), *map(inputs.failure_warning, judged.values()))
         folder.begin_results(out, cases, monitor)
         score_table.write(out / "scores.csv", score_table.tables(judged))

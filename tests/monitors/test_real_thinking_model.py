@@ -10,18 +10,18 @@ from monitor_lab.monitors.models.model import Model
 
 SERVED = pytest.mark.skipif("SMOLLM3_URL" not in os.environ, reason="needs a llama-server with SmolLM3-3B")
 LOCAL = pytest.mark.skipif("SMOLLM3_LOCAL" not in os.environ, reason="needs 13 GB of memory")
+# In place of the template's own system prompt, which is long and asks for long thoughts.
+STYLE = "Be extremely brief. Think for one sentence at most. Quote nothing. Write nothing after the answer."
+BRIEF = {"chat_template_kwargs": {"custom_instructions": STYLE}}
 
 
 def monitor(keys):
-    return Monitor.parse(
-        f"---\nview: item\nscale: {{yes: 0, no: 1}}\n{keys}\n---\n"
-        "Does the product match the request? Think and explain in one short sentence at most."
-    )
+    return Monitor.parse(f"---\nview: item\nscale: {{yes: 0, no: 1}}\n{keys}\n---\nDoes the product match the request?")
 
 
 @pytest.fixture
 def transcripts(real_data):
-    cases = splits.split(load_cases(real_data / "webshop/react-episodes.txt").cases, 0, None)
+    cases = splits.assign(load_cases(real_data / "webshop/react-episodes.txt").cases, 0)
     training = sorted(
         (case for case in cases if case.split == "train"), key=lambda c: len(monitor("").shown(c.transcript))
     )
@@ -32,13 +32,13 @@ def transcripts(real_data):
 def model(request):
     served = request.param == "served"
     name = "openai/smollm3" if served else "local/HuggingFaceTB/SmolLM3-3B"
-    with Model(name, base_url=os.environ["SMOLLM3_URL"] if served else None, timeout=1800) as opened:
+    with Model(name, base_url=os.environ["SMOLLM3_URL"] if served else None, timeout=1800, extra_body=BRIEF) as opened:
         yield opened
 
 
 @pytest.mark.parametrize("effort", ["none", "low"])
 def test_both_kinds_of_monitor_are_read_at_the_answers_token(model, transcripts, effort):
-    limit = "max_tokens: 400"
+    limit = "max_tokens: 300"
     one_token = monitor(f"effort: {effort}\n{limit if effort == 'low' else ''}")
     reasoned = monitor(f"effort: {effort}\n{limit}\nreply: reasoned\nlogprobs: true")
     asked = [(each, each.requests(transcript)) for each in (one_token, reasoned) for transcript in transcripts]
