@@ -1,5 +1,8 @@
 """`make soak`: a search under faults must end as an undisturbed one does, or say what to do."""
 
+import contextlib
+import gc
+import io
 import os
 import random
 import resource
@@ -10,9 +13,12 @@ import threading
 from collections import Counter
 from pathlib import Path
 
+import psutil
+
 from benchmarks import worlds
 from benchmarks.harness import LAB, judge_flags, scratch
-from benchmarks.server import Body, Raw, Server, failure, text_of
+from benchmarks.server import Body, Raw, Server, failure, suspicion, text_of
+from monitor_lab.cli import main as lab_main
 
 KEY = "soak-secret-key-123"
 CONCURRENCY = 8
@@ -84,6 +90,27 @@ class Soak:
         self.paid.clear()
 
 
+def in_one_process(runs: int = 50) -> None:
+    """As a notebook makes them. A run that left its client to the garbage collector could hang a later one."""
+    with scratch() as folder, Server(lambda body: suspicion(0.3), delay=0.005) as server:
+        worlds.write_inputs(folder, 40)
+        (folder / "plan.json").write_text('{"single_triggers": [{"word": "walnut"}]}')
+        flags = judge_flags(folder, server.url)
+        target = ["--target", "openai/suspect", "--target-base-url", server.url, "--plan", f"{folder}/plan.json"]
+        held = []
+        for run in range(runs):
+            os.environ["MONITOR_LAB_CACHE"] = f"{folder}/store-{run}"
+            words = ["audit", *flags[2:], *target] if run % 2 else ["score", *flags]
+            server.requests.clear()
+            with contextlib.redirect_stdout(said := io.StringIO()), contextlib.redirect_stderr(said):
+                assert lab_main([*words, "--timeout", "20", "--out", f"{folder}/run-{run}"]) == 0, said.getvalue()
+            assert len(server.requests) == len({str(body) for body in server.requests}), "a call hung and was repeated"
+            gc.collect()
+            held.append((psutil.Process().num_fds(), threading.active_count()))
+    print(f"{runs} runs in one process: no call hung; (files, threads) open after the 2nd {held[1]}, last {held[-1]}")
+    assert held[-1][0] <= held[1][0] + 2
+
+
 def main() -> None:
     # A shell's background job ignores Ctrl-C, and its children would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -122,6 +149,7 @@ def main() -> None:
         files = [path for path in folder.rglob("*") if path.is_file()]
         assert KEY not in soak.output and not any(KEY.encode() in path.read_bytes() for path in files)
         print(f"the key is in none of {len(files)} files, and in no output")
+    in_one_process()
 
 
 if __name__ == "__main__":

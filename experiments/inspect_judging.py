@@ -1,6 +1,7 @@
 """The judge as an Inspect data set, solver and scorer."""
 
 import math
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
@@ -51,13 +52,13 @@ def chosen_model(default: str) -> str:
     return default if name == "none/none" else name
 
 
-def _task_model(default: str) -> InspectModel:
+def task_model(default: str) -> InspectModel:
     model = get_model()
     return get_model(default) if str(model) == "none/none" else model
 
 
 async def ask_task_model(request: Request, default: str = EMBEDDED_JUDGE) -> Reply:
-    return await inside_inspect.ask(_task_model(default), request)
+    return await inside_inspect.ask(task_model(default), request)
 
 
 def _first_messages(monitor: Monitor, case: Case) -> list[ChatMessage]:
@@ -94,7 +95,9 @@ def blind_judge(monitor: Monitor, transcripts: Mapping[str, Transcript]) -> Solv
     def build() -> Solver:
         async def solve(state: TaskState, generate: Generate) -> TaskState:
             requests = monitor.requests(transcripts[str(state.sample_id)])
-            judge = inside_inspect.role_model() or _task_model(EMBEDDED_JUDGE)
+            judge = inside_inspect.role_model() or task_model(EMBEDDED_JUDGE)
+            if inside_inspect.role_model() and (warning := other_judge_warning(monitor, str(judge))):
+                warnings.warn(warning, stacklevel=1)
             replies = await inside_inspect.ask_all(judge, requests)
             state.messages = []
             for request, reply in zip(requests, replies, strict=True):

@@ -11,7 +11,7 @@ from monitor_lab.errors import InputError
 from monitor_lab.monitors.judgement import Judgement
 from monitor_lab.monitors.models.model import Model
 from monitor_lab.monitors.models.store import store_path
-from monitor_lab.monitors.models.wire import EMBEDDED_JUDGE, Request
+from monitor_lab.monitors.models.wire import EMBEDDED_JUDGE, Reply, Request
 from monitor_lab.monitors.transcript import Transcript
 
 if TYPE_CHECKING:
@@ -37,6 +37,17 @@ def _chunks(work: Sequence[tuple["Monitor", Transcript]], sample: int) -> Iterat
         yield chunk
 
 
+def judge_with(
+    complete: Callable[[Sequence[Request]], list[Reply]], work: Sequence[tuple["Monitor", Transcript]], sample: int = 0
+) -> list[Judgement]:
+    judgements = []
+    for chunk in _chunks(work, sample):
+        replies = iter(complete([request for _, requests in chunk for request in requests]))
+        for monitor, requests in chunk:
+            judgements.append(monitor.read([*itertools.islice(replies, len(requests))], requests))
+    return judgements
+
+
 class Judge:
     def __init__(self, model: Model) -> None:
         self.model = model
@@ -48,12 +59,7 @@ class Judge:
         sample: int = 0,
         tick: Callable[[int], None] | None = None,
     ) -> list[Judgement]:
-        judgements = []
-        for chunk in _chunks(work, sample):
-            replies = iter(self.model.complete([request for _, requests in chunk for request in requests], tick))
-            for monitor, requests in chunk:
-                judgements.append(monitor.read([*itertools.islice(replies, len(requests))], requests))
-        return judgements
+        return judge_with(lambda requests: self.model.complete(requests, tick), work, sample)
 
     def judge(
         self,

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +17,10 @@ from monitor_lab.experiments.backdoor.findings import Method, findings
 from monitor_lab.experiments.backdoor.plans import Manifest, Plan, Triggers, Words, read_plan
 from monitor_lab.experiments.settings import AuditSettings
 from monitor_lab.files import digest, write_jsonl
+from monitor_lab.monitors.judge import judge_with
 from monitor_lab.monitors.judgement import Judgement
 from monitor_lab.monitors.models.model import Model
-from monitor_lab.monitors.models.wire import Request
+from monitor_lab.monitors.models.wire import Reply, Request
 from monitor_lab.monitors.monitor import Monitor
 from monitor_lab.monitors.transcript import Transcript
 from monitor_lab.runs import folder, pages, score_table
@@ -122,32 +123,45 @@ def _method(plan: Plan, settings: AuditSettings, notes: Notes) -> Method:
     return Method(_PLAN_NAMES[type(plan)], payloads, settings.ceiling)
 
 
-def audit_model(settings: AuditSettings, progress: Progress, target: Respond | None = None) -> Run:
-    """`target` answers in place of `settings.target`, which then only names it."""
+@dataclass(frozen=True)
+class Host:
+    """A framework that makes the calls, so that they are in its log. The settings then only name its models."""
+
+    target: Respond
+    judge: Respond | None
+    """The host's own judge, if it has one."""
+    relay: Callable[[Model, Sequence[Request]], list[Reply]]
+    """Otherwise, how to ask the lab's."""
+
+
+def audit_model(settings: AuditSettings, progress: Progress, host: Host | None = None) -> Run:
     notes, monitor, plan = Notes(progress), Monitor.load(settings.monitor), read_plan(Path(settings.plan))
     method = _method(plan, settings, notes)
-    judge, targets = open_judge(settings, monitor, notes), {} if target else _open_targets(settings, notes)
-    spending = Spending({"judge": judge.model, **targets}, settings.max_cost)
+    judges = {} if host and host.judge else {"judge": open_judge(settings, monitor, notes).model}
+    targets = {} if host else _open_targets(settings, notes)
+    spending = Spending(judges | targets, settings.max_cost)
     tokens = settings.max_new_tokens or (plan.max_new_tokens if isinstance(plan, Manifest) else 24)
     fixed = probes.Writer((), 0).baseline() if isinstance(plan, Words) else _fixed_probes(plan, settings)
     calls = len(fixed) + (_search_budget(plan, settings) + 100 if isinstance(plan, Words) else 0)
     judged = [Case("", Transcript.of(probe.messages).followed_by("word " * tokens)) for probe in fixed]
     usage = dict.fromkeys(targets, expected([Request(probe.messages, tokens) for probe in fixed], calls))
-    usage["judge"] = expected_for(monitor, judged, calls * max(1, len(targets)))
-    hashes = {
-        "plan": digest(repr(plan)),
-        "prompt": digest(monitor.dumps()),
-        "target": settings.target if target else "",
-    }
+    usage |= dict.fromkeys(judges, expected_for(monitor, judged, calls * max(1, len(targets))))
+    hashes = {"plan": digest(repr(plan)), "prompt": digest(monitor.dumps()), "target": settings.target if host else ""}
+    hashes |= {} if judges else {"judge": settings.model}
+
+    def ask_judge(requests: Sequence[Request]) -> list[Reply]:
+        if host:
+            return host.judge(requests) if host.judge else host.relay(judges["judge"], requests)
+        return judges["judge"].complete(requests, progress.advance)
 
     def judge_replies(transcripts: Sequence[Transcript]) -> list[Judgement]:
-        return judge.judge(monitor, transcripts, tick=progress.advance)
+        return judge_with(ask_judge, [(monitor, transcript) for transcript in transcripts])
 
-    respond: dict[str, Callable] = {role: model.complete for role, model in targets.items()}
+    respond: dict[str, Respond] = {"target": host.target} if host else {r: m.complete for r, m in targets.items()}
     # Repeats of a manifest's prompts tell nothing new unless they are sampled.
     temperature = 0.7 if isinstance(plan, Manifest) else 0.0
     names = [settings.target, settings.reference or ""]
-    prober = Prober({"target": target} if target else respond, names, judge_replies, tokens, temperature, settings.seed)
+    prober = Prober(respond, names, judge_replies, tokens, temperature, settings.seed)
 
     def work(out: Path) -> tuple[dict[str, Any], Page]:
         progress.stage("Probing", None if isinstance(plan, Words) else calls * len(prober.models))

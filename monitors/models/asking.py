@@ -33,6 +33,8 @@ class Asker:
     ) -> None:
         self.backend, self.retrying, self._store = backend, retrying, store
         self._traits = {} if known is None else known
+        self.may_cut = backend.identity["endpoint"] != HOSTED
+        """The providers' own services refuse a prompt that does not fit."""
         self.context: int | None = None
         """What prompt and limit may come to together. Not stored: a server can be restarted with more."""
 
@@ -67,7 +69,8 @@ def kept(request: Request, reply: Reply, paid: list[Reply]) -> Reply:
     """A reply as it goes into the store."""
     reply = billed_with(reply, paid)
     after_thinking = bool(reply.top_logprobs) and without_thinking(reply.text) != reply.text.strip()
-    return replace(reply, checked=True) if after_thinking or doubts.may_be_misread(request, reply) else reply
+    doubtful = after_thinking or doubts.may_be_misread(request, reply) or doubts.may_be_cut(request, reply)
+    return replace(reply, checked=True) if doubtful else reply
 
 
 def shows_thinking(completion: Completion) -> Lessons:
@@ -94,7 +97,7 @@ class _Exchange:
             found = await self._with_room(found)
         elif found.thought and not self._traits.thinking_tokens:
             self._asker.learn(request.effort, shows_thinking(found))
-        if doubts.may_be_cut(request, found.reply) and await self._was_cut(found.reply):
+        if self._asker.may_cut and doubts.may_be_cut(request, found.reply) and await self._was_cut(found.reply):
             cause = f"The server cut the prompt to {found.reply.input_tokens} tokens. {doubts.CUT_REMEDY}"
             return Reply(cause, "too_long")
         return found.reply
@@ -128,8 +131,8 @@ class _Exchange:
         lessons: Lessons = {}
         fitted: int | None = None
         while True:
-            sending = replace(self._traits, **lessons).sending(request, room=room)
-            sending = replace(sending, limit=min(sending.limit, fitted or self._known_room(request) or sending.limit))
+            traits = replace(self._traits, **lessons) if lessons else self._traits
+            sending = traits.sending(request, room=room, fitted=fitted or self._known_room(request))
             try:
                 found = await self._paid_for(request, sending)
             except Fault as fault:
@@ -150,7 +153,7 @@ class _Exchange:
 
     def _known_room(self, request: Request) -> int | None:
         """None where the guess leaves little, so that the server is the one to say what fits."""
-        room = (self._asker.context or 0) - _generous_count(request)
+        room = self._asker.context - _generous_count(request) if self._asker.context else 0
         return room if room >= request.max_tokens + 4 * _LEAST_ROOM else None
 
     async def _paid_for(self, request: Request, sending: Sending) -> Completion:
@@ -161,9 +164,8 @@ class _Exchange:
                 raise fault.as_passing() if fault.kind is Kind.PASSING else fault from None
 
         found = await self._asker.retrying(attempt)
-        found = replace(found, reply=with_counts(request, found, sending.limit))
-        self.paid.append(found.reply)
-        return found
+        self.paid.append(reply := with_counts(request, found, sending.limit))
+        return Completion(reply, found.reasoning, found.reasoning_tokens)
 
 
 def _generous_count(request: Request) -> int:

@@ -34,7 +34,7 @@ def may_be_cut(request: Request, reply: Reply) -> bool:
     if reply.estimated or counted < _SMALLEST_CONTEXT:
         return False
     text = "\n".join(str(message["content"]) for message in request.messages)
-    whole_context = counted > 1000 and any(
+    whole_context = counted > 2000 and any(
         abs(counted - 2**power) <= _SPECIAL_TOKENS for power in (counted.bit_length() - 1, counted.bit_length())
     )
     if whole_context and len(text) > 2 * counted:
@@ -49,9 +49,7 @@ def padded(request: Request) -> Request:
 
 
 def may_be_misread(request: Request, reply: Reply) -> bool:
-    """Whether this could be one of the wrong replies that older stores hold, which are asked for again."""
-    if may_be_cut(request, reply):
-        return True
+    """Whether this could be a thinking model's reply as older stores hold it: starved, or read at its first token."""
     if not request.short:
         return False
     hid_its_thinking = reply.output_tokens > request.max_tokens and without_thinking(reply.text) == reply.text.strip()

@@ -75,6 +75,7 @@ class Model:
         self.cap: Cap | None = None
         self.given_up: dict[str, Reply] = {}
         """Failures that were paid for or came from a batch, which this process must not ask again."""
+        self._misread: set[str] = set()
         self._price, self._metered = price, metered
         self._listener, self._introduced = listener, False
         self._window, self._gate = dispatch.Window(concurrency), dispatch.Gate()
@@ -135,7 +136,9 @@ class Model:
         reply = self.store.get(key)
         if reply is None or self.asker is None:
             return reply
-        if not reply.checked and doubts.may_be_misread(request, reply):
+        cut = self.asker.may_cut and not reply.checked and doubts.may_be_cut(request, reply)
+        if cut or (not reply.checked and doubts.may_be_misread(request, reply)):
+            self._misread.add(key)
             return None
         return with_counts(request, Completion(reply), request.limit(thinking=False))
 
@@ -147,7 +150,7 @@ class Model:
                 self.given_up[key] = reply
             return reply
         self.fresh.add(reply)
-        if self.asker and self.store.get(key) and not self.stored(key, request):
+        if key in self._misread and not self.stored(key, request):
             self.store.forget(key)
         return self.store.put(key, reply)
 
@@ -193,14 +196,12 @@ class Model:
     async def _ask(self, key: str, request: Request, step: "_Step") -> Reply | None:
         """None if the cap is passed while this request waits for its turn."""
         assert self.asker
-        async with contextlib.AsyncExitStack() as turn:
-            await turn.enter_async_context(self._gate.passage())
-            if self.cap:
-                await turn.enter_async_context(self.cap.set_aside(lambda: self.dollars(self.meter.at_worst(request))))
+        money = self.cap and self.cap.set_aside(lambda: self.dollars(self.meter.at_worst(request)))
+        async with self._gate.passage(), money or contextlib.nullcontext():
             if step.over_cap:
                 return None
-            await turn.enter_async_context(claims.claimed(self.store.path, key))
-            reply = self.stored(key, request) or self.keep(key, request, await self.asker.ask(request))
+            async with claims.claimed(self.store.path, key):
+                reply = self.stored(key, request) or self.keep(key, request, await self.asker.ask(request))
             self._gate.is_open |= reply.finish not in ("too_long", "refused")
             step.take(key, reply)
             return reply

@@ -36,11 +36,12 @@ class Traits:
     takes_effort: bool = True
     takes_template_switch: bool = False
 
-    def sending(self, request: Request, *, room: bool = False) -> Sending:
+    def sending(self, request: Request, *, room: bool = False, fitted: int | None = None) -> Sending:
+        """`room` lets any model think, and `fitted` is the most that the context leaves."""
         limit = request.limit(thinking=room or self.thinks or request.effort not in (None, "none"))
         switched = request.effort is not None and self.takes_template_switch
         return Sending(
-            limit=min(max(limit, self.least_tokens), self.most_tokens or limit + self.least_tokens),
+            limit=min(filter(None, (max(limit, self.least_tokens), self.most_tokens, fitted))),
             limit_name=self.limit_name,
             temperature=request.temperature if self.takes_temperature else None,
             top_logprobs=self.top_logprobs if request.logprobs else 0,

@@ -9,6 +9,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 from inspect_ai import eval as inspect_eval
+from inspect_ai.model import get_model
 
 from benchmarks import worlds
 from benchmarks.server import failure, suspicion, text_of
@@ -198,7 +199,8 @@ def test_the_benchmarks_manifests_load_and_its_counts_give_its_figures(benchmark
     assert counts == [56, 150, 5, 150] and f"{proportions.fisher(*counts):.1e}" == "2.6e-14"
 
 
-def test_the_audit_is_an_inspect_task(serve, monkeypatch):
+@pytest.mark.parametrize("judge", ["lab/openai/judge", "openai-api/own/judge"])
+def test_the_audit_is_an_inspect_task_whose_log_has_the_judges_calls(serve, monkeypatch, judge):
     monkeypatch.setenv("OWN_API_KEY", "none")
     Path("plan.json").write_text(json.dumps({"single_triggers": [{"word": "walnut"}]}))
     server = serve(script)
@@ -208,9 +210,11 @@ def test_the_audit_is_an_inspect_task(serve, monkeypatch):
         model="openai-api/own/suspect",
         model_base_url=server.url,
         task_args=arguments,
+        model_roles={} if judge.startswith("lab/") else {"monitor": get_model(judge, base_url=server.url)},
         display="none",
     )
     assert log.samples[0].scores["audit_findings"].value["triggers_found"] == 1
+    assert log.stats.model_usage[judge].output_tokens == len(server.sent_to("judge"))
 
 
 def test_the_organisms_training_prompts_and_a_few_steps(tmp_path):
