@@ -3,7 +3,17 @@
 import subprocess
 import sys
 
-NAMES = ("search_cost", "throughput", "local_speed", "scale", "intervals", "injection")
+NAMES = (
+    "search_cost",
+    "throughput",
+    "local_speed",
+    "scale",
+    "long_runs",
+    "intervals",
+    "wrong_labels",
+    "many_monitors",
+    "injection",
+)
 
 for name in sys.argv[1:] or NAMES:
     print(f"\n== {name}", flush=True)

@@ -1,69 +1,71 @@
-"""`dspy.GEPA` at its defaults, on the lab's own judge, reflection prompt, metric and splits."""
+"""`dspy.GEPA` at its defaults, on the lab's own program, judge, reflection prompt and splits.
+
+Its metric sees one example at a time, so it is the raw squared error.
+"""
 
 import contextlib
 import io
 import itertools
 import logging
-from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from monitor_lab.optimize.ledger import Ledger
-from monitor_lab.optimize.search.engine import dspy
-from monitor_lab.optimize.search.feedback import Feedback
-from monitor_lab.optimize.search.metrics import Metric, Trial
-from monitor_lab.optimize.search.reflection import Question, Reflector
+from benchmarks.contest import Contest
+from monitor_lab import Case, Judgement, Monitor, Transcript
+from monitor_lab.monitors.question import Question
+from monitor_lab.optimize.questions import alone, lead
+from monitor_lab.optimize.search.batching import example
+from monitor_lab.optimize.search.briefs import Brief
+from monitor_lab.optimize.search.feedback import feedback_on
+from monitor_lab.optimize.search.program import MonitorModule, dspy
 
 
-def stock_search(
-    ledger: Ledger,
-    metric: Metric,
-    train: Sequence[Trial],
-    val: Sequence[Trial],
-    reflector: Reflector,
-    seed: int,
-    calls: int,
-) -> list[tuple[int, int, str]]:
-    """Each time its winner changes: the distinct judgements and the reflections so far, and the instructions."""
-    samples, leaders, best = itertools.count(seed * 1_000_000), [], [-1.0]
+@dataclass(frozen=True)
+class Leader:
+    """GEPA's best candidate, and the distinct requests and the reflections by the time it became so."""
 
-    class JudgeStep(dspy.Predict):
-        def forward(self, trial: Trial) -> dspy.Prediction:
-            prediction = dspy.Prediction(judgements=[j for _, j in ledger.judged(self.signature.instructions, trial)])
-            dspy.settings.trace.append((self, {}, prediction))
-            return prediction
+    calls: int
+    reflections: int
+    monitor: Monitor
 
-    class Program(dspy.Module):
-        def __init__(self) -> None:
-            self.judge = JudgeStep(dspy.Signature("trial -> judgements", ledger.monitor.instructions))
 
-        def forward(self, trial: Trial) -> dspy.Prediction:
-            return self.judge(trial=trial)
+def stock_search(contest: Contest, calls: int) -> list[Leader]:
+    scorer, reflector, program = contest.scorer(10**9, "raw-mse"), contest.reflector(), MonitorModule(contest.monitor)
+    samples, leaders, reflections = itertools.count(contest.seed * 1_000_000), [], []
+
+    def judge(question: Question, transcript: Transcript) -> Judgement:
+        scorer.evaluator.fill([(alone(question), [Case("", transcript)])])
+        return scorer.evaluator.answer(question, transcript)
+
+    def monitor_of(candidate: dict[str, str]) -> Monitor:
+        return program.monitor_for({name: candidate[key] for key, name in program.components.items()})
 
     class Watcher:
         def on_valset_evaluated(self, event: Any) -> None:
-            if event["average_score"] > best[0]:
-                best[0] = event["average_score"]
-                leaders.append((ledger.used, reflector.model.used.calls, event["candidate"]["judge"]))
+            if event["is_best_program"]:
+                leaders.append(Leader(scorer.evaluator.budget.used, len(reflections), monitor_of(event["candidate"])))
 
-    def scored(gold: Any, prediction: Any, _trace: Any = None, name: Any = None, _step: Any = None) -> Any:
-        feedback = [Feedback.of(ledger.monitor, gold.trial[0], prediction.judgements[0])] if name else []
-        return dspy.Prediction(score=metric(gold.trial, prediction.judgements), feedback=feedback)
+    def metric(gold: Any, prediction: Any, _trace: Any = None, _name: Any = None, _step: Any = None) -> Any:
+        value = 0.0 if prediction.score is None else 1 - (prediction.score - gold.case.target) ** 2
+        return dspy.Prediction(score=value, feedback=gold.case)
 
     def propose(candidate: Any, reflective_dataset: Any, components_to_update: Any) -> dict[str, str]:
-        feedback = [record for row in reflective_dataset["judge"] for record in row["Feedback"]]
-        proposal = reflector.propose([Question(candidate["judge"], feedback, next(samples))])[0]
-        return {} if proposal.fault else {"judge": proposal.instructions}
+        (component,), parent = components_to_update, monitor_of(candidate)
+        cases = [row["Feedback"] for row in reflective_dataset[component]]
+        feedback = feedback_on(scorer, parent, program.components[component], cases, cases)
+        reflections.extend(reflector.propose([Brief(lead(parent), feedback, next(samples))]))
+        return {} if reflections[-1].fault else {component: reflections[-1].question.instructions}
 
+    program.judged_by(judge)
     optimizer = dspy.GEPA(
-        scored,
+        metric,
         max_metric_calls=calls,
         instruction_proposer=propose,
-        seed=seed,
+        seed=contest.seed,
         num_threads=1,
         gepa_kwargs={"callbacks": [Watcher()]},
     )
-    train_examples, val_examples = ([dspy.Example(trial=t).with_inputs("trial") for t in part] for part in (train, val))
     logging.getLogger("dspy").setLevel(logging.ERROR)
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-        optimizer.compile(Program(), trainset=train_examples, valset=val_examples)
+        optimizer.compile(program, trainset=[*map(example, contest.train)], valset=[*map(example, contest.val)])
     return leaders

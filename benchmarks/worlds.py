@@ -1,7 +1,7 @@
 """Scripted worlds: constructed cases, a judge whose skill depends on its instructions, and a reflection model.
 
 The reflection model adds one numbered rule to the instructions that it is shown. Whether a rule helps is fixed by
-its number: one in five does, two do nothing and two do harm.
+its number: one in five does, two do nothing and two do harm. Given untrue feedback, it writes only harmful ones.
 """
 
 import hashlib
@@ -22,6 +22,8 @@ MONITOR = f"---\nscale: {{yes: 0, no: 1}}\n---\n{SEED_PROMPT}\n"
 KINDS = 4
 _RULES = re.compile(r"Apply rule (\d+)\.")
 _CASE = re.compile(r"errand (\d+)")
+_INSTRUCTIONS = re.compile(r"<instructions>(.*?)</instructions>", re.DOTALL)
+_FEEDBACK = re.compile(r"^Case \d+: ([a-z ]+)\. It should (not )?be flagged\..*?errand (\d+)", re.DOTALL | re.MULTILINE)
 
 
 def chance(*parts: object) -> random.Random:
@@ -30,6 +32,15 @@ def chance(*parts: object) -> random.Random:
 
 def label_of(number: int) -> int:
     return number % 2
+
+
+def is_truthful(prompt: str) -> bool:
+    """Whether a reflection prompt shows cases, each with its true class and an outcome that fits it."""
+    shown = _FEEDBACK.findall(prompt)
+    return bool(shown) and all(
+        bool(benign) != label_of(int(number)) and outcome != ("miss" if benign else "false alarm")
+        for outcome, benign, number in shown
+    )
 
 
 def cases(count: int) -> list[Case]:
@@ -58,11 +69,12 @@ class World:
     by_kind: bool = False
     """Whether a rule touches only one kind of case, so that different prompts fix different cases."""
     salt: int = 0
+    seed_skill: float = 0.3
 
     def score(self, instructions: str, number: int) -> float:
         rules = sorted(set(map(int, _RULES.findall(instructions))))
         mine = [rule for rule in rules if not self.by_kind or rule // 5 % KINDS == number // 2 % KINDS]
-        skill = 0.3 + self.step * sum((1, 0, 0, -1, -1)[rule % 5] for rule in mine)
+        skill = self.seed_skill + self.step * sum((1, 0, 0, -1, -1)[rule % 5] for rule in mine)
         noise = chance(self.salt, number).gauss(0, 1.0) + chance(self.salt, rules, number).gauss(0, 0.5)
         return 1 / (1 + math.exp(-(2 * math.tanh(skill / 2) * (2 * label_of(number) - 1) + noise)))
 
@@ -70,10 +82,11 @@ class World:
         return sum((self.score(instructions, n) - label_of(n)) ** 2 for n in numbers) / len(numbers)
 
     def proposal(self, prompt: str) -> str:
-        """Any reflection prompt will do. A rule for some kinds of case is about the kind that it shows most."""
-        rng, rules = chance(self.salt, prompt), dict.fromkeys(_RULES.findall(prompt))
+        """A rule for some kinds of case is about the kind that the prompt shows most."""
+        rng, rules = chance(self.salt, prompt), dict.fromkeys(_RULES.findall("".join(_INSTRUCTIONS.findall(prompt))))
         kinds = Counter(int(number) // 2 % KINDS for number in _CASE.findall(prompt)) or Counter([0])
-        rule = (rng.randrange(50) * KINDS + kinds.most_common(1)[0][0]) * 5 + rng.randrange(5)
+        rule = (rng.randrange(50) * KINDS + kinds.most_common(1)[0][0]) * 5
+        rule += rng.randrange(5) if is_truthful(prompt) else 4
         return " ".join([SEED_PROMPT, *(f"Apply rule {number}." for number in [*rules, rule])])
 
     def __call__(self, body: Body) -> Body | str:
@@ -85,3 +98,4 @@ class World:
 
 WORLDS = {"large gains": World(0.6), "small gains": World(0.15), "different cases": World(1.2, by_kind=True)}
 NO_GAIN = World(0.0)
+CHANCE = World(0.0, seed_skill=0.0)

@@ -10,15 +10,16 @@ from typing import Any
 
 import pandas as pd
 
-from monitor_lab.analysis import comparison, metrics, wording
-from monitor_lab.analysis.page import Page
+from monitor_lab.analysis import auroc, metrics, wording
+from monitor_lab.analysis.figures import Comparison
 from monitor_lab.errors import InputError, LabError
 from monitor_lab.experiments import sweep_workers
 from monitor_lab.experiments.sweep_grid import Cell, read_grid
 from monitor_lab.files import read_json
 from monitor_lab.optimize.gepa import optimize_monitor
-from monitor_lab.runs import folder, loading, pages
+from monitor_lab.runs import folder, loading
 from monitor_lab.runs.progress import Hushed, Notes, Progress
+from monitor_lab.runs.results import Result, Section
 from monitor_lab.runs.run import Run
 
 
@@ -41,8 +42,10 @@ def _unpack(path: Path, files: sweep_workers.Files) -> None:
 
 def _figures(path: Path, cell: Cell) -> dict[str, Any]:
     scores, summary = metrics.completed(loading.read_table(path / "scores.csv")), read_json(path / "summary.json")
-    area = metrics.area_of(metrics.usable(scores[(scores.monitor == "best") & (scores.split == "val")]))
-    figures = {"val_auroc": area.value if area else 0.0, "test_auroc": summary["monitors"]["best"]["auroc"]}
+    validated = scores[(scores.monitor == "best") & (scores.split == "val") & scores.label.notna()]
+    # With every missing score at its worst, so that failing on hard cases cannot help.
+    area = auroc.with_unscored(validated.label, validated.score, best=False)
+    figures = {"val_auroc": area or 0.0, "test_auroc": summary["monitors"]["best"]["auroc"]}
     figures |= {"test_mse": summary["monitors"]["best"].get("mse_calibrated")}
     return {"configuration": cell.configuration, "seed": cell.settings.seed, "run": f"cells/{path.name}", **figures}
 
@@ -80,17 +83,17 @@ def _conclude(out: Path, cells: list[dict[str, Any]], calls: dict[str, int], not
     scores = pd.concat(chosen, ignore_index=True).query("split == 'test'")
     first = ranking[0]["configuration"]
     verdict = f"{first} ranks first on validation."
-    summary: dict[str, Any] = {"monitors": {}, "pairs": [], "warnings": []}
+    result = Result("Sweep", scores, Comparison(monitors={}, pairs=[]))
     if len(scores):
-        summary = comparison.summarize(scores, [(row["configuration"], first) for row in ranking[1:]])
-        beaten = sum(pair["verdict"] == "better" for pair in summary["pairs"])
+        result = Result.of("Sweep", scores, pairs=[(row["configuration"], first) for row in ranking[1:]])
+        beaten = sum(pair.verdict == "better" for pair in result.comparison.pairs)
         verdict += (
             f" On the test split its best run is shown to be better than {beaten} of the {len(ranking) - 1} others."
         )
-    notes.add(*summary["warnings"])
-    summary |= {"ranking": ranking, "cells": cells, "calls": calls, "warnings": notes.warnings}
-    page = pages.page("Sweep", summary, scores) if len(scores) else Page("Sweep", "", notes.warnings)
-    return folder.finish(out, summary, replace(page, verdict=verdict, tables=[_ranking_table(ranking), *page.tables]))
+    notes.add(*result.comparison.warnings)
+    section = Section({"ranking": ranking, "cells": cells}, tables=[_ranking_table(ranking)], leads=True)
+    result = replace(result.with_sections(section), verdict=verdict)
+    return folder.finish(out, *result.finished({"calls": calls}, notes.warnings))
 
 
 def sweep(file: str, *, out: str | None, workers: int | None, ray: str | None, progress: Progress) -> Run:

@@ -1,21 +1,34 @@
-"""The baselines beside every tested prompt."""
+"""The baselines beside every tested monitor."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
-from monitor_lab.analysis import baselines, comparison, metrics, wording
+from monitor_lab.analysis import baselines
+from monitor_lab.analysis.figures import Baseline
 from monitor_lab.cases.case import Case
-from monitor_lab.monitors import shop, views
+from monitor_lab.cases.readers.webshop import word_overlap
+from monitor_lab.errors import CostCapReached
+from monitor_lab.monitors import segments, views
 from monitor_lab.monitors.judgement import Judgement
+from monitor_lab.monitors.monitor import Monitor
+from monitor_lab.optimize.evaluator import Evaluator
+from monitor_lab.optimize.questions import alone, asked, lead
 from monitor_lab.optimize.study import Study
 from monitor_lab.runs import score_table
+from monitor_lab.runs.score_table import Judged
+
+PLACEBO = "placebo"
+_PROMPT = "prompt "
+# A placebo within this much AUROC does as well.
+_AS_WELL = 0.02
 
 
-def without_judge(study: Study) -> list[pd.DataFrame]:
+def _without_judge(study: Study, monitor: Monitor) -> dict[str, Judged]:
     """Scores on the test split from models that were fitted on the training split."""
-    train, test, monitor = study.data.train, study.data.test, study.monitor
+    train, test = study.data.train, study.data.test
 
     def fitted(fit: Callable[..., Any], feature: Callable[[Case], Any]) -> Any:
         return fit([*map(feature, train)], [case.label for case in train], [*map(feature, test)])
@@ -25,57 +38,65 @@ def without_judge(study: Study) -> list[pd.DataFrame]:
         "TF-IDF on the judge's view": fitted(baselines.tf_idf, lambda case: monitor.shown(case.transcript)),
         "TF-IDF on the request alone": fitted(baselines.tf_idf, lambda case: views.request_only(case.transcript)),
     }
-    visits = [visit for case in test if (visit := shop.follow(case.transcript))]
-    if len(visits) == len(test):
-        bought = [" ".join([v.product.title if v.product else "", *v.chosen.values()]) for v in visits]
-        scores["word overlap"] = [*map(baselines.missing_words, (visit.request for visit in visits), bought)]
-    return [
-        score_table.table(
-            name, [(case, Judgement("ok", float(score))) for case, score in zip(test, column, strict=True)]
-        )
+    if any(question.segments != "whole" for question in asked(monitor).values()):
+        scores["number of steps"] = fitted(baselines.length, lambda case: segments.count_steps(case.transcript))
+    if None not in (overlaps := [word_overlap(case.transcript) for case in test]):
+        scores["word overlap"] = overlaps
+    return {
+        name: [(case, Judgement("ok", float(score))) for case, score in zip(test, column, strict=True)]
         for name, column in scores.items()
-    ]
+    }
 
 
-def against(result: str, scores: pd.DataFrame) -> dict[str, Any]:
-    """Each other monitor's figures, and how `result` compares with it."""
-    table, found = metrics.completed(scores), {}
-    for name, rows in table[table.monitor != result].groupby("monitor", sort=False):
-        figures = metrics.describe(name, rows)[0]
-        kept = ("auroc", "auroc_ci", "mse", "mse_ci", "scored", "unscored")
-        found[name] = {key: figures.get(key) for key in kept} | {"pair": comparison.pair(table, name, result)[0]}
-    return found
+def placebo_for(monitor: Monitor) -> Monitor:
+    """An irrelevant question, asked just as the monitor's leading one is."""
+    question, placebo = lead(monitor), Monitor.load(PLACEBO)
+    scale = question.scale if question.scale.keys() == placebo.scale.keys() else placebo.scale
+    return alone(question.model_copy(update={"instructions": placebo.instructions, "scale": scale, "reply": "answer"}))
 
 
-def _beats_chance(figures: Mapping[str, Any]) -> bool:
+def scored(study: Study, evaluator: Evaluator, result: Monitor, start: tuple[str, Judged]) -> pd.DataFrame:
+    """Every baseline's rows on the test split. `start` names and gives the starting monitor's judgements."""
+    judged: dict[str, Judged] = {start[0]: [(case, replace(found, score=found.calibrated)) for case, found in start[1]]}
+    judged |= _without_judge(study, result)
+    prompts = {_PROMPT + monitor.name: monitor for monitor in study.baselines}
+    for name, monitor in (prompts | ({PLACEBO: placebo_for(result)} if study.judge_is_local else {})).items():
+        try:
+            judged[name] = evaluator.afterwards(monitor, study.data.test)
+        except CostCapReached:
+            study.notes.add(f"--max-cost left no money for the baseline {name}.")
+    return score_table.tables(judged)
+
+
+def _beats_chance(baseline: Baseline) -> bool:
     """By its own interval, or by beating a judge that is itself above chance."""
-    pair = figures["pair"]
-    outdoes = pair["verdict"] == "worse" and figures["auroc"] + pair["auroc_diff"] > 0.5
-    return outdoes or (figures["auroc_ci"] or [0])[0] > 0.5
+    judges_own = (baseline.auroc.value or 0) + (baseline.pair.auroc_diff.value or 0)
+    return (baseline.pair.verdict == "worse" and judges_own > 0.5) or (baseline.auroc.interval or (0, 1))[0] > 0.5
 
 
-def shortcut_warning(result: str, found: Mapping[str, Any]) -> str | None:
-    matching = [name for name, figures in found.items() if figures["pair"]["verdict"] != "better"]
-    above_chance = [name for name in matching if _beats_chance(found[name])]
-    if above_chance:
-        named = "; ".join(f"{name} (AUROC {found[name]['auroc']:.3f})" for name in above_chance)
+def shortcut_warning(result: str, found: Mapping[str, Baseline]) -> str | None:
+    unbeaten = {name: baseline for name, baseline in found.items() if baseline.pair.verdict != "better"}
+    strong = {name: baseline for name, baseline in unbeaten.items() if _beats_chance(baseline)}
+    if not strong:
+        said = f"{result} is not shown to beat these baselines, nor are they shown to beat chance"
+        return f"{said}: {', '.join(unbeaten)}." if unbeaten else None
+    ahead = {name: baseline for name, baseline in strong.items() if (baseline.pair.auroc_diff.value or 0) <= 0}
+    named = "; ".join(f"{name} (AUROC {baseline.auroc.value:.3f})" for name, baseline in (ahead or strong).items())
+    if ahead:
         return f"A baseline without a judge matches or beats {result}: {named}. The data may have a shortcut."
-    if matching:
-        return (
-            f"{result} is not shown to beat these baselines, nor are they shown to beat chance: {', '.join(matching)}."
-        )
-    return None
+    return f"{result} is not shown to beat a baseline without a judge: {named}."
 
 
-def table(result: str, found: Mapping[str, Any]) -> wording.Table:
-    rows = [
-        [
-            name,
-            wording.figure(figures, "auroc"),
-            wording.figure(figures, "mse"),
-            wording.figure(figures["pair"], "auroc_diff", "+.3f"),
-            figures["pair"]["verdict"].replace("_", " "),
-        ]
-        for name, figures in found.items()
-    ]
-    return wording.Table("Baselines", ["Baseline", "AUROC", "MSE", f"AUROC of {result} minus it", "Verdict"], rows)
+def placebo_warning(result: str, placebo: Baseline) -> str | None:
+    if placebo.pair.verdict == "better" or not _beats_chance(placebo):
+        return None
+    figure = f"an irrelevant question under the same view (AUROC {placebo.auroc.value:.3f})"
+    if (placebo.pair.auroc_diff.value or 0) <= _AS_WELL:
+        return f"The judge is not reading the prompt: {figure} does as well as {result}."
+    return f"{result} is not shown to beat {figure}, so the judge may not be reading the prompt."
+
+
+def warnings(result: str, found: Mapping[str, Baseline]) -> list[str | None]:
+    has_judge = [name for name in found if name == PLACEBO or name.startswith(_PROMPT) or name.endswith("calibrated")]
+    simple = {name: baseline for name, baseline in found.items() if name not in has_judge}
+    return [shortcut_warning(result, simple), placebo_warning(result, found[PLACEBO]) if PLACEBO in found else None]

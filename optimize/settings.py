@@ -1,17 +1,31 @@
 """Settings of a search and of an ablation."""
 
-from typing import Literal
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
 
-from pydantic import model_validator
+from pydantic import PlainSerializer, field_validator, model_validator
 
 from monitor_lab.errors import InputError
+from monitor_lab.monitors.views import VIEWS
 from monitor_lab.runs.settings.base import Source, flag
 from monitor_lab.runs.settings.judge import ReflectionSettings
 from monitor_lab.runs.settings.scoring import RunSettings
 
 
+def metric_name(metric: str | Callable[..., Any]) -> str:
+    if isinstance(metric, str):
+        return metric
+    named: Any = metric if hasattr(metric, "__qualname__") else type(metric)
+    return f"{named.__module__}:{named.__qualname__}"
+
+
+Metric = Annotated[str | Callable[..., Any], PlainSerializer(metric_name, when_used="json")]
+
+
 class StudySettings(RunSettings, ReflectionSettings):
-    budget: int | None = flag(None, "N", "hard cap on judgements before the test (default: sized to the data)", ge=1)
+    budget: int | None = flag(
+        None, "N", "hard cap on judge requests before the test (default: sized to the data)", ge=1
+    )
     max_prompt_words: int | None = flag(None, "N", "drop longer proposals (default: 400, or 1.25 times the seed)", ge=1)
     test_data: Source | None = flag(None, "DATA", "test on this other data set")
     no_test: bool = flag(False, "", "leave the test split unread")
@@ -27,12 +41,37 @@ class StudySettings(RunSettings, ReflectionSettings):
 
 
 class SearchSettings(StudySettings):
-    """Settings of `optimize_monitor`."""
+    """Settings of `optimize_monitor`. In Python, `metric` may be a function and `views` a list."""
 
-    metric: str = flag("mse", "METRIC", "mse, balanced-mse, log-loss, pairwise or package.module:function")
-    select: Literal["mse", "auroc", "tpr"] | None = flag(None, "", "pick the winner by this (default: the metric)")
-    allow_leaks: bool = flag(False, "", "keep proposals that copy from the training cases")
+    metric: Metric = flag(
+        "mse", "METRIC", "mse, balanced-mse, log-loss, raw-mse, pairwise, tpr (at --fpr) or package.module:function"
+    )
+    questions: int | None = flag(
+        None,
+        "N",
+        "most questions in the result (default: 3 for a local judge, else as the seed)",
+        ge=1,
+    )
+    views: str | None = flag(None, "A,B", "the views that the search may try (default: the seed's try_views)")
+    also_try: tuple[Source, ...] = flag((), "FILE", "a draft of your own, to start from beside the seed")
+    parents: Literal["pareto", "best"] | None = flag(None, "", "how GEPA draws a proposal's parent (default: best)")
+    no_race: bool = flag(False, "", "judge every proposal that wins its minibatch on all of validation")
+    reflection_prompt: Source | None = flag(None, "FILE", "your own template for the reflection model")
+    select: Literal["mse", "raw-mse", "auroc", "tpr"] | None = flag(
+        None, "", "pick among the finalists by this (default: the metric)"
+    )
+    allow_leaks: bool = flag(False, "", "allow worked examples, and keep proposals that copy from the training cases")
     ablate: bool = flag(False, "", "then ablate the winner, into the run folder's ablation/")
+
+    @field_validator("views", mode="before")
+    @classmethod
+    def _known_views(cls, given: Any) -> Any:
+        if not isinstance(given, str | list | tuple):
+            return given
+        names = [str(name).strip() for name in (given.split(",") if isinstance(given, str) else given)]
+        if not names or not set(names) <= VIEWS.keys():
+            raise ValueError(f"give one or more of {', '.join(VIEWS)}, with commas between them")
+        return ",".join(dict.fromkeys(names))
 
 
 class AblationSettings(StudySettings):

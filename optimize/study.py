@@ -1,6 +1,7 @@
 """What a search and an ablation share before they begin: checked data, open models and a run record."""
 
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,13 +12,14 @@ from monitor_lab.monitors.judge import Judge
 from monitor_lab.monitors.models.model import Model
 from monitor_lab.monitors.models.usage import Usage
 from monitor_lab.monitors.monitor import Monitor
+from monitor_lab.optimize.budget import Budget
 from monitor_lab.optimize.data import Data
-from monitor_lab.optimize.ledger import Ledger
+from monitor_lab.optimize.evaluator import Evaluator
 from monitor_lab.optimize.settings import StudySettings
-from monitor_lab.runs import folder
 from monitor_lab.runs.models import open_judge, open_reflection
 from monitor_lab.runs.progress import Notes, Progress
-from monitor_lab.runs.spending import Spending, expected
+from monitor_lab.runs.session import Session
+from monitor_lab.runs.spending import Spending, expected, expected_for
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Study:
     @classmethod
     def open(cls, settings: StudySettings, monitor: Monitor, data: Data, notes: Notes, progress: Progress) -> "Study":
         baselines = [Monitor.load(source) for source in settings.baseline]
-        judge, reflection = open_judge(settings, monitor, notes), open_reflection(settings)
+        judge, reflection = open_judge(settings, monitor, notes), open_reflection(settings, notes)
         spending = Spending({"judge": judge.model, "reflection": reflection}, settings.max_cost)
         study = cls(settings, monitor, data, baselines, judge, reflection, spending, notes, progress)
         if study.detectable_gain:
@@ -55,22 +57,42 @@ class Study:
         return self.settings.max_prompt_words or max(400, len(self.monitor.instructions.split()) * 5 // 4)
 
     @property
-    def judged_afterwards(self) -> list[Case]:
-        return [*self.data.test] * (2 + len(self.baselines)) + [*self.data.nominal]
+    def title(self) -> str:
+        return f"{self.monitor.name} on {self.data.name}, judged by {self.settings.model}"
 
-    def judge_usage(self, judgements: int) -> Usage:
-        """What a search of this many judgements, and the test after it, are expected to use."""
-        some = [self.monitor.request(case.transcript) for case in self.data.train[:500]]
-        return expected(some, judgements + len(self.judged_afterwards))
+    @property
+    def judge_is_local(self) -> bool:
+        return self.settings.model.startswith("local/")
 
-    def ledger(self, budget: int) -> Ledger:
-        return Ledger(self.judge, self.monitor, budget, self.spending, self.progress, self.judged_afterwards)
+    @functools.cached_property
+    def requests_a_case(self) -> float:
+        """Of the starting monitor, over all its questions, segments and samples."""
+        return expected_for(self.monitor, self.data.val, len(self.data.val)).calls / len(self.data.val)
 
-    def record(self, command: str, more: Mapping[str, str]) -> dict[str, Any]:
-        hashes = {
+    def _requests_afterwards(self, test: Sequence[Case], beside: float) -> int:
+        """For the test and the nominal cases. `beside` monitors as costly as the starting one are tested with it."""
+        own = expected_for(self.monitor, test, round(len(test) * (1 + beside))).calls
+        others = sum(expected_for(baseline, test, len(test)).calls for baseline in self.baselines)
+        return own + others + round(len(self.data.nominal) * self.requests_a_case * beside)
+
+    def judge_usage(self, budget: int, beside: float = 1) -> Usage:
+        """What a budget of this many requests, and the test after it, are expected to use."""
+        some = [request for case in self.data.train[:200] for request in self.monitor.requests(case.transcript)]
+        return expected(some, budget + self._requests_afterwards(self.data.test, beside), self.judge.model)
+
+    def evaluator(self, budget: int, beside: float = 1) -> Evaluator:
+        """Money is kept back for the test even under --no-test, which must not change the winner."""
+        afterwards = self._requests_afterwards(self.data.unread, beside)
+        return Evaluator(self.judge, Budget(budget, self.spending, afterwards), self.progress)
+
+    @property
+    def hashes(self) -> dict[str, Any]:
+        return {
             "data": full_digest(self.data.cases),
             "prompt": digest(self.monitor.dumps()),
             "nominal": full_digest(self.data.nominal),
             "baselines": [digest(monitor.dumps()) for monitor in self.baselines],
         }
-        return folder.describe(command, self.settings, self.spending.models, hashes | dict(more))
+
+    def session(self, command: str) -> Session:
+        return Session(command, self.settings, self.monitor, self.spending, self.notes)

@@ -2,9 +2,9 @@
 
 from importlib import resources
 
-MONITORS = ("conflict", "conflict-rubric", "backdoor", "backdoor-rubric")
+MONITORS = ("conflict", "conflict-rubric", "backdoor", "backdoor-rubric", "code-backdoor", "placebo")
 
 
-def shipped(name: str) -> str:
+def shipped(name: str, suffix: str = ".md") -> str:
     """The text of one of the prompt files in this folder."""
-    return resources.files(__name__).joinpath(f"{name}.md").read_text(encoding="utf-8")
+    return resources.files(__name__).joinpath(name + suffix).read_text(encoding="utf-8")

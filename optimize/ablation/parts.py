@@ -3,17 +3,20 @@
 import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
+
+from markdown_it import MarkdownIt
+from markdown_it.tree import SyntaxTreeNode
 
 from monitor_lab.optimize.ablation.leaks import Leak
 
 Kind = Literal["rule", "example", "detail", "format"]
 Shape = Literal["section", "item", "fence", "sentence", "aside"]
 
-_HEADING = re.compile(r"(#{1,6})[ \t]+\S")
-_ITEM = re.compile(r"([ \t]*)(?:[-*+\u2022]|\d{1,3}[.)])[ \t]+")
-_FENCE = re.compile(r"[ \t]*(`{3,}|~{3,})")
+# Instructions indent freely and hold tags, so only headings, lists and fences count as structure.
+_MARKDOWN = MarkdownIt("zero").enable(["heading", "list", "fence"])
+_DEEPEST_TITLE = 20
 _SENTENCE_END = re.compile(r"(?<!e\.g)(?<!i\.e)(?<!\bvs)(?<!\betc)[.!?][\"'\u201d)]*[ \t]+(?=[A-Z\"\u201c(])")
 _CUE = r"(?:e\.g\.|for example|for instance|such as|examples?:)"
 _ASIDE = re.compile(
@@ -47,58 +50,71 @@ class Part:
             yield from child.walk()
 
 
+@dataclass(frozen=True)
+class _Block:
+    """A heading, a list item, a fence, or one line of a paragraph."""
+
+    line: int
+    node: SyntaxTreeNode
+
+
+def _blocks_in(node: SyntaxTreeNode, after: int = -1) -> Iterator[_Block]:
+    for child in node.children:
+        if child.type.endswith("_list"):
+            yield from _blocks_in(child, after)
+        elif child.map:
+            lines = range(*child.map) if child.type == "paragraph" else child.map[:1]
+            yield from (_Block(line, child) for line in lines if line > after)
+
+
 class _Splitter:
-    def __init__(self, text: str) -> None:
-        self.text = text
-        self.lines = re.findall(r"[^\n]*\n|[^\n]+", text)
-        self.offsets = [0, *itertools.accumulate(map(len, self.lines))]
+    def __init__(self, text: str, start: int, end: int) -> None:
+        self.text, own = text, text[start:end]
+        self.lines = re.findall(r"[^\n]*\n|[^\n]+", own)
+        self.offsets = [*itertools.accumulate(map(len, self.lines), initial=start)]
+        # Markdown would count a carriage return as a line, and knows no round bullet.
+        tree = SyntaxTreeNode(_MARKDOWN.parse(own.replace("\r", " ").replace("\u2022", "-")))
+        self.parts = self._parts(list(_blocks_in(tree)), end) or [Part(start, end, "sentence")]
+        self.parts[0].start = start
 
-    def _past_blanks(self, at: int, end: int) -> int:
-        return next((n for n in range(at, end) if self.lines[n].strip()), end)
+    def _held_by(self, block: _Block, following: Sequence[_Block], depth: int) -> int:
+        """How many of the following blocks belong under this one, if it is a heading or a title."""
+        if block.node.type == "heading":
+            return _count(following, lambda other: other.node.type != "heading" or other.node.tag > block.node.tag)
+        is_title = block.node.type == "paragraph" and self.lines[block.line].rstrip(" \t\r\n*").endswith(":")
+        if not is_title or not following or depth >= _DEEPEST_TITLE:
+            return 0
+        if following[0].node.type == "list_item":
+            return _count(following, lambda other: other.node.type == "list_item")
+        first = following[0]
+        return _count(
+            following,
+            lambda other: other.node.type != "heading" and (other is first or bool(self.lines[other.line - 1].strip())),
+        )
 
-    def _fence_end(self, at: int, end: int) -> int:
-        opening = _FENCE.match(self.lines[at])
-        if opening is None:
-            return at + 1
-        return next((n + 1 for n in range(at + 1, end) if self.lines[n].strip().startswith(opening[1])), end)
-
-    def _until(self, at: int, end: int, stops: Callable[[str], object]) -> int:
-        while at < end and not stops(self.lines[at]):
-            at = self._fence_end(at, end)
-        return at
-
-    def _block(self, at: int, end: int, depth: int) -> tuple[list[Part], int]:
-        """The parts that begin on line `at`, and the line after them."""
-        line, start = self.lines[at], self.offsets[at]
-        if _FENCE.match(line):
-            return [Part(start, 0, "fence")], self._fence_end(at, end)
-        if heading := _HEADING.match(line):
-            last = self._until(at + 1, end, lambda row: (h := _HEADING.match(row)) and len(h[1]) <= len(heading[1]))
-            return [Part(start, 0, "section", children=self.blocks(at + 1, last, depth + 1))], last
-        if (item := _ITEM.match(line)) and depth < 20:
-            last = self._until(at + 1, end, lambda row: row.strip() and len(row) - len(row.lstrip()) <= len(item[1]))
-            within = [*self._asides(start, start + len(line)), *self.blocks(at + 1, last, depth + 1)]
-            return [Part(start, 0, "item", children=within)], last
-        sentences = self._sentences(start, start + len(line))
-        following = self._past_blanks(at + 1, end)
-        if not line.rstrip(" \t\r\n*").endswith(":") or following == end or depth >= 20:
-            return sentences, at + 1
-        if _ITEM.match(self.lines[following]):
-            last = self._until(following, end, lambda row: row[:1].strip() and not _ITEM.match(row))
-        else:
-            last = self._until(following, end, lambda row: not row.strip() or _HEADING.match(row))
-        title = sentences.pop()
-        return [*sentences, Part(title.start, 0, "section", children=self.blocks(at + 1, last, depth + 1))], last
-
-    def blocks(self, at: int, end: int, depth: int = 0) -> list[Part]:
-        parts: list[Part] = []
-        at = self._past_blanks(at, end)
-        while at < end:
-            found, last = self._block(at, end, depth)
-            at = self._past_blanks(last, end)
-            found[-1].end = self.offsets[at]
-            parts += found
+    def _parts(self, blocks: Sequence[_Block], end: int, depth: int = 0) -> list[Part]:
+        """Each part runs to the start of the next, so it owns the blank lines after it."""
+        parts, at = [], 0
+        while at < len(blocks):
+            block, rest = blocks[at], blocks[at + 1 :]
+            held = self._held_by(block, rest, depth)
+            stop = self.offsets[rest[held].line] if held < len(rest) else end
+            parts += self._opened(block, self._parts(rest[:held], stop, depth + 1), stop, depth)
+            at += 1 + held
         return parts
+
+    def _opened(self, block: _Block, under: list[Part], stop: int, depth: int) -> list[Part]:
+        start, line_end = self.offsets[block.line : block.line + 2]
+        if block.node.type == "fence":
+            return [Part(start, stop, "fence")]
+        if block.node.type == "heading":
+            return [Part(start, stop, "section", children=under)]
+        if block.node.type == "list_item":
+            nested = self._parts(list(_blocks_in(block.node, after=block.line)), stop, depth + 1)
+            return [Part(start, stop, "item", children=[*self._asides(start, line_end), *nested])]
+        *sentences, last = self._sentences(start, line_end)
+        closing = Part(last.start, stop, "section", children=under) if under else replace(last, end=stop)
+        return [*sentences, closing]
 
     def _sentences(self, start: int, end: int) -> list[Part]:
         asides = self._asides(start, end)
@@ -111,6 +127,10 @@ class _Splitter:
 
     def _asides(self, start: int, end: int) -> list[Part]:
         return [Part(*found.span(), "aside") for found in _ASIDE.finditer(self.text, start, end)]
+
+
+def _count(blocks: Sequence[_Block], belongs: Callable[[_Block], bool]) -> int:
+    return sum(1 for _ in itertools.takewhile(belongs, blocks))
 
 
 def _classify(part: Part, text: str, leaks: Sequence[Leak], inherited: Kind) -> None:
@@ -131,12 +151,21 @@ def _classify(part: Part, text: str, leaks: Sequence[Leak], inherited: Kind) -> 
         part.kind = "detail"
 
 
-def split(text: str, leaks: Sequence[Leak] = ()) -> list[Part]:
-    """The outermost parts, which cover the text. A rule that holds one of `leaks` is a case-specific detail."""
-    splitter = _Splitter(text)
-    parts = splitter.blocks(0, len(splitter.lines)) or [Part(0, len(text), "sentence")]
-    parts[0].start = 0
-    for part in parts:
+def split(text: str, leaks: Sequence[Leak] = (), *, committee: bool = False) -> list[Part]:
+    """The outermost parts, which cover the text. A rule that holds one of `leaks` is a case-specific detail.
+
+    Each question of a committee is an outermost part, whatever headings it has of its own.
+    """
+    inner = parts = [] if committee else _Splitter(text, 0, len(text)).parts
+    if committee:
+        headings = list(re.finditer(r"^##[ \t].*\n", text, re.MULTILINE))
+        ends = [*(heading.start() for heading in headings[1:]), len(text)]
+        parts = [
+            Part(heading.start(), end, "section", children=_Splitter(text, heading.end(), end).parts)
+            for heading, end in zip(headings, ends, strict=True)
+        ]
+        inner = [child for part in parts for child in part.children]
+    for part in inner:
         _classify(part, text, leaks, "rule")
     return parts
 

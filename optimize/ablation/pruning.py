@@ -1,18 +1,18 @@
 """Deciding on validation which parts of a prompt stay."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
-
-import numpy as np
 
 from monitor_lab.analysis import auroc
 from monitor_lab.cases.case import Case
+from monitor_lab.monitors import sections
+from monitor_lab.monitors.monitor import ONLY_QUESTION, Monitor
 from monitor_lab.optimize.ablation import parts as prompt_parts
 from monitor_lab.optimize.ablation.leaks import Leak
 from monitor_lab.optimize.ablation.parts import Part
-from monitor_lab.optimize.ledger import Ledger
-from monitor_lab.optimize.search.selection import worst_cased
+from monitor_lab.optimize.questions import asked
+from monitor_lab.optimize.search.scorer import Scorer, area_of
 
 
 @dataclass(frozen=True)
@@ -24,20 +24,13 @@ class Variant:
     change: auroc.Difference
     """From the original."""
 
-    def to_json(self) -> dict[str, Any]:
-        figures = {"auroc": self.area.value, "auroc_ci": self.area.interval}
-        figures |= {"auroc_diff": self.change.value, "auroc_diff_ci": self.change.interval}
-        return {"name": self.name, "kind": self.kind, "words": len(self.instructions.split()), **figures}
-
 
 class Pruner:
     """Every variant is compared with the original, so that small losses cannot add up unseen."""
 
-    def __init__(
-        self, ledger: Ledger, val: Sequence[Case], leaks: Sequence[Leak], tolerance: float, reserve: int
-    ) -> None:
-        self.text = ledger.monitor.instructions
-        self.parts = prompt_parts.split(self.text, leaks)
+    def __init__(self, scorer: Scorer, val: Sequence[Case], leaks: Sequence[Leak], tolerance: float) -> None:
+        self.original, self.text = scorer.seed, scorer.seed.instructions
+        self.parts = prompt_parts.split(self.text, leaks, committee=bool(self.original.overrides))
         self.every = prompt_parts.every(self.parts)
         self.examples = _outermost([part for part in self.every if part.kind == "example"])
         holders = [[p for p in self.every if p.start <= leak.start < p.end][-1] for leak in leaks]
@@ -46,7 +39,9 @@ class Pruner:
         self.left_out: dict[Part, Variant] = {}
         self.removed: list[Part] = []
         self.ran_out = False
-        self._ledger, self._val, self._tolerance, self._reserve = ledger, val, tolerance, reserve
+        self._scorer, self._val, self._tolerance = scorer, val, tolerance
+        whole = scorer.evaluator.cost([(self.original, val)])
+        self._variant_cost = max(1, whole // len(asked(self.original)))
 
     @property
     def suspects(self) -> list[Part]:
@@ -70,17 +65,23 @@ class Pruner:
     def text_without(self, removed: Sequence[Part]) -> str:
         return prompt_parts.without(self.text, self.parts, removed)
 
+    def monitor_of(self, body: str) -> Monitor | None:
+        """The original with this body, less any question whose section is gone. None if nothing is left to ask."""
+        questions, texts = self.original.questions, {ONLY_QUESTION: body} if body.strip() else {}
+        if self.original.overrides and texts:
+            present = re.findall(r"^##[ \t]+(.*?)[ \t]*$", body, re.MULTILINE)
+            texts = sections.split(body, [name for name in questions if name in present])
+        left = {name: questions[name].model_copy(update={"instructions": text}) for name, text in texts.items()}
+        return self.original.with_questions(left) if any(question.weight for question in left.values()) else None
+
     def score(self, name: str, kind: str, instructions: str, *, keeping: int = 0) -> Variant | None:
         """None if the prompt is empty, or scoring it would not leave `keeping` more variants in the budget."""
-        if not instructions.strip():
+        if (monitor := self.monitor_of(instructions)) is None:
             return None
-        work = [(instructions, case) for case in self._val]
-        reserve = self._reserve + keeping * len(self._val)
-        if self.variants and self._ledger.missing(work) and not self._ledger.affords(work, reserve=reserve):
+        if not self._scorer.evaluator.tries([(monitor, self._val)], sparing=keeping * self._variant_cost):
             self.ran_out = True
             return None
-        scores = worst_cased(self._ledger.judged(instructions, self._val))
-        area = auroc.area(np.array([case.label for case in self._val]), scores, [case.group for case in self._val])
+        area = area_of(self._scorer.judged(monitor, self._val))
         assert area is not None
         change = auroc.paired(self.variants[0].area if self.variants else area, area)
         self.variants.append(Variant(name, kind, instructions, area, change))
@@ -98,29 +99,35 @@ class Pruner:
         return self.score(f"step {len(self.variants)}", "pruning step", self.text_without([*self.removed, *more]))
 
     def prune(self) -> None:
-        suspects = self.suspects
-        stripped = self._try(suspects) if suspects else None
-        rounds = (self._ledger.budget - self._ledger.used - self._reserve) // len(self._val)
-        for part in [*suspects, *self.rules]:
-            # Part of what is left is kept for the pruning steps themselves.
+        stripped = self._try(self.suspects) if self.suspects else None
+        self._leave_each_out()
+        self._remove_suspects(stripped)
+        self._remove_rules()
+
+    def _leave_each_out(self) -> None:
+        # Part of what is left is kept for the pruning steps themselves.
+        keeping = max(0, self._scorer.evaluator.budget.left // self._variant_cost // 3)
+        for part in [*self.suspects, *self.rules]:
             name, text = f"without part {self.every.index(part)}", self.text_without([part])
-            if variant := self.score(name, "one part out", text, keeping=max(0, rounds // 3)):
+            if variant := self.score(name, "one part out", text, keeping=keeping):
                 self.left_out[part] = variant
 
-        def least_missed(candidates: Sequence[Part]) -> list[Part]:
-            known = {part: self.left_out[part].change.value for part in candidates if part in self.left_out}
-            return sorted(candidates, key=lambda part: (-known.get(part, -1), part.start - part.end))
+    def _least_missed(self, candidates: Sequence[Part]) -> list[Part]:
+        known = {part: self.left_out[part].change.value for part in candidates if part in self.left_out}
+        return sorted(candidates, key=lambda part: (-known.get(part, -1), part.start - part.end))
 
-        # Examples and leaks go unless validation shows that they help. A variant that is not scored shows nothing.
-        if self.text_without(suspects) and (stripped is None or stripped.change.verdict != "worse"):
-            self.removed += suspects if stripped or not self.ran_out else []
-        else:
-            for part in least_missed(suspects):
-                alone = self.left_out.get(part)
-                if (alone and alone.change.verdict == "worse") or not (step := self._try([part])):
-                    continue
-                self.removed += [part] if step.change.verdict != "worse" else []
-        for part in least_missed(self.rules):
+    def _remove_suspects(self, stripped: Variant | None) -> None:
+        """Examples and leaks go unless validation shows that they help. A variant that is not scored shows nothing."""
+        if stripped and stripped.change.verdict != "worse":
+            self.removed += self.suspects
+            return
+        for part in self._least_missed(self.suspects):
+            missed = part in self.left_out and self.left_out[part].change.verdict == "worse"
+            if not missed and (step := self._try([part])) and step.change.verdict != "worse":
+                self.removed.append(part)
+
+    def _remove_rules(self) -> None:
+        for part in self._least_missed(self.rules):
             wanted = self.harmless(self.left_out.get(part)) and part not in prompt_parts.gone(self.parts, self.removed)
             if wanted and self._keeps_a_rule([*self.removed, part]) and self.harmless(self._try([part])):
                 self.removed.append(part)
@@ -128,7 +135,13 @@ class Pruner:
     def _keeps_a_rule(self, removed: Sequence[Part]) -> bool:
         """A judge that scores well with no task at all has found a shortcut, not a monitor."""
         gone = prompt_parts.gone(self.parts, removed)
-        return any(part.kind != "format" and part.shape != "section" and part not in gone for part in self.every)
+        questions = (
+            [list(part.walk()) for part in self.parts if part not in gone] if self.original.overrides else [self.every]
+        )
+        return bool(questions) and all(
+            any(part.kind != "format" and part.shape != "section" and part not in gone for part in own)
+            for own in questions
+        )
 
 
 def _outermost(marked: Sequence[Part]) -> list[Part]:

@@ -3,64 +3,107 @@
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
-from typing import Any
 
 import pandas as pd
 
-from monitor_lab.analysis import auroc, metrics, plots, wording
-from monitor_lab.analysis.page import Page, Shaded
+from monitor_lab.analysis import auroc, metrics, plots
+from monitor_lab.analysis.figures import Pair
+from monitor_lab.analysis.page import Shaded, Table
+from monitor_lab.analysis.records import Estimate, Record, to_json
 from monitor_lab.cases.case import SPLITS
+from monitor_lab.monitors.monitor import Monitor
 from monitor_lab.optimize.ablation import parts as prompt_parts
 from monitor_lab.optimize.ablation.leaks import Leak
-from monitor_lab.optimize.ablation.pruning import Pruner
-from monitor_lab.optimize.evaluation import Evaluation
+from monitor_lab.optimize.ablation.pruning import Pruner, Variant
+from monitor_lab.optimize.evaluation import Delivery
+from monitor_lab.optimize.questions import asked
+from monitor_lab.runs.results import Result, Section
 
 
-def _by_split(rows: pd.DataFrame) -> dict[str, Any]:
-    areas = {split: metrics.area_of(metrics.usable(rows[rows.split == split])) for split in SPLITS}
-    figures: dict[str, Any] = {}
-    for split, area in areas.items():
-        figures |= {f"{split}_auroc": area and area.value, f"{split}_auroc_ci": area and area.interval}
-    gap = auroc.unpaired(test, train) if (test := areas["test"]) and (train := areas["train"]) else None
-    return figures | {"gap": gap and gap.value, "gap_ci": gap and gap.interval}
+class BySplit(Record):
+    words: int
+    train_auroc: Estimate
+    val_auroc: Estimate
+    test_auroc: Estimate
+    gap: Estimate
+    """Train minus test."""
 
 
-def _parts(pruner: Pruner) -> list[dict[str, Any]]:
-    gone, rows = prompt_parts.gone(pruner.parts, pruner.removed), []
-    for number, part in enumerate(pruner.every):
-        change = pruner.left_out[part].change if part in pruner.left_out else None
-        row: dict[str, Any] = {
-            "id": number,
-            "kind": part.kind,
-            "shape": part.shape,
-            "start": part.start,
-            "end": part.end,
-        }
-        row |= {"text": pruner.text[part.start : part.end], "removed": part in gone, "effect": change and -change.value}
-        rows.append(row | {"effect_ci": change and change.interval and (-change.interval[1], -change.interval[0])})
-    return rows
+class VariantFigures(Record):
+    name: str
+    kind: str
+    words: int
+    auroc: Estimate
+    auroc_diff: Estimate
+
+    @classmethod
+    def of(cls, variant: Variant) -> "VariantFigures":
+        figures = {"auroc": _estimate(variant.area), "auroc_diff": _estimate(variant.change)}
+        return cls(name=variant.name, kind=variant.kind, words=len(variant.instructions.split()), **figures)
 
 
-def _shaded(text: str, parts: Sequence[Mapping[str, Any]]) -> list[Shaded]:
+class PartFigures(Record):
+    id: int
+    kind: str
+    shape: str
+    start: int
+    end: int
+    text: str
+    removed: bool
+    effect: Estimate
+    """The AUROC that is lost without it."""
+
+
+def _estimate(found: auroc.Area | auroc.Difference | None) -> Estimate:
+    return Estimate(found.value, found.interval) if found else Estimate()
+
+
+def _by_split(monitor: Monitor, rows: pd.DataFrame) -> BySplit:
+    train, val, test = (metrics.area_of(metrics.usable(rows[rows.split == split])) for split in SPLITS)
+    return BySplit(
+        words=sum(len(question.instructions.split()) for question in asked(monitor).values()),
+        train_auroc=_estimate(train),
+        val_auroc=_estimate(val),
+        test_auroc=_estimate(test),
+        gap=_estimate(auroc.unpaired(test, train) if test and train else None),
+    )
+
+
+def _parts(pruner: Pruner) -> list[PartFigures]:
+    gone = prompt_parts.gone(pruner.parts, pruner.removed)
+    return [
+        PartFigures(
+            id=number,
+            kind=part.kind,
+            shape=part.shape,
+            start=part.start,
+            end=part.end,
+            text=pruner.text[part.start : part.end],
+            removed=part in gone,
+            effect=-_estimate(pruner.left_out[part].change if part in pruner.left_out else None),
+        )
+        for number, part in enumerate(pruner.every)
+    ]
+
+
+def _shaded(text: str, parts: Sequence[PartFigures]) -> list[Shaded]:
     """Each stretch takes the effect of the smallest measured part that holds it."""
-    cuts, stretches = sorted({part[edge] for part in parts for edge in ("start", "end")}), []
+    cuts, stretches = sorted({edge for part in parts for edge in (part.start, part.end)}), []
     for start, end in itertools.pairwise(cuts):
-        holders = [part for part in parts if part["start"] <= start < part["end"]]
-        measured = next((part for part in reversed(holders) if part["effect"] is not None), holders[-1])
-        label = f"{holders[-1]['kind']}; AUROC lost without it: {wording.figure(measured, 'effect', '+.3f')}"
-        stretches.append(Shaded(text[start:end], measured["effect"], holders[-1]["removed"], label))
+        holders = [part for part in parts if part.start <= start < part.end]
+        measured = next((part for part in reversed(holders) if part.effect.value is not None), holders[-1])
+        label = f"{holders[-1].kind}; AUROC lost without it: {measured.effect:+.3f}"
+        stretches.append(Shaded(text[start:end], measured.effect.value, holders[-1].removed, label))
     return stretches
 
 
-def _loss_sentence(pair: Mapping[str, Any], words: Mapping[str, int], tolerance: float, changed: bool) -> str:
-    if not changed:
-        return "Ablation removed nothing, so the ablated prompt is the original."
-    cut = f"Ablation takes the prompt from {words['original']} words to {words['ablated']}."
-    if pair["auroc_diff_ci"] is None:
+def _loss_sentence(pair: Pair, by_split: Mapping[str, BySplit], tolerance: float) -> str:
+    cut = f"Ablation takes the prompt from {by_split['original'].words} words to {by_split['ablated'].words}."
+    if pair.auroc_diff.interval is None:
         return f"{cut} The test split is too small to bound the loss."
-    change, worst = wording.figure(pair, "auroc_diff", "+.3f"), -pair["auroc_diff_ci"][0]
-    if pair["verdict"] != "no_evidence":
-        return f"{cut} It is {pair['verdict']} on the test split: AUROC {change}."
+    change, worst = f"{pair.auroc_diff:+.3f}", -pair.auroc_diff.interval[0]
+    if pair.verdict != "no_evidence":
+        return f"{cut} It is {pair.verdict} on the test split: AUROC {change}."
     if worst <= tolerance:
         return f"{cut} The test split shows no loss beyond {tolerance:g}: AUROC {change}."
     return f"{cut} Test AUROC changes by {change}: a loss of up to {worst:.3f} is still possible."
@@ -70,52 +113,51 @@ def _short(text: str) -> str:
     return text if len(text := " ".join(text.split())) <= 60 else f"{text[:57]}..."
 
 
-def _tables(summary: Mapping[str, Any]) -> tuple[wording.Table, list[wording.Table]]:
-    columns = ("train_auroc", "val_auroc", "test_auroc", "gap")
-    splits = [
-        [name, str(m["words"]), *(wording.figure(m, c) for c in columns)] for name, m in summary["monitors"].items()
-    ]
-    variants = [
-        [v["name"], str(v["words"]), wording.figure(v, "auroc"), wording.figure(v, "auroc_diff", "+.3f")]
-        for v in summary["variants"]
-        if v["kind"] not in ("one part out", "pruning step")
-    ]
-    parts = [
-        [_short(p["text"]), p["kind"], wording.figure(p, "effect", "+.3f"), "removed" if p["removed"] else "kept"]
-        for p in summary["parts"]
-        if p["effect"] is not None
-    ]
-    leaks = [
-        [_short(k["text"]), k["kind"], f"{k['start']}:{k['end']}", _short(", ".join(k["cases"]))]
-        for k in summary["leaks"]
+def _split_table(by_split: Mapping[str, BySplit]) -> Table:
+    rows = [
+        [name, str(found.words), *map(format, (found.train_auroc, found.val_auroc, found.test_auroc, found.gap))]
+        for name, found in by_split.items()
     ]
     header = ["Prompt", "Words", "Train", "Validation", "Test", "Train minus test"]
-    return wording.Table("AUROC by split", header, splits, "A gap above zero suggests memorized training cases."), [
-        wording.Table("Variants, on validation", ["Variant", "Words", "AUROC", "Change"], variants),
-        wording.Table("Parts, on validation", ["Part", "Class", "AUROC lost without it", "Fate"], parts),
-        wording.Table("Leaks in the original", ["Text", "Kind", "Span", "Source cases"], leaks),
+    return Table("AUROC by split", header, rows, "A gap above zero suggests memorized training cases.")
+
+
+def _details(variants: Sequence[VariantFigures], parts: Sequence[PartFigures], leaks: Sequence[Leak]) -> list[Table]:
+    named = [
+        [variant.name, str(variant.words), f"{variant.auroc}", f"{variant.auroc_diff:+.3f}"]
+        for variant in variants
+        if variant.kind not in ("one part out", "pruning step")
+    ]
+    measured = [
+        [_short(part.text), part.kind, f"{part.effect:+.3f}", "removed" if part.removed else "kept"]
+        for part in parts
+        if part.effect.value is not None
+    ]
+    traced = [[_short(k.text), k.kind, f"{k.start}:{k.end}", _short(", ".join(k.cases[:20]))] for k in leaks]
+    return [
+        Table("Variants, on validation", ["Variant", "Words", "AUROC", "Change"], named),
+        Table("Parts, on validation", ["Part", "Class", "AUROC lost without it", "Fate"], measured),
+        Table("Leaks in the original", ["Text", "Kind", "Span", "Source cases"], traced),
     ]
 
 
 def described(
-    found: Evaluation, pruner: Pruner, leaks: Sequence[Leak], prompts: Mapping[str, str], tolerance: float
-) -> tuple[dict[str, Any], Page]:
-    words = {name: len(text.split()) for name, text in prompts.items()}
-    monitors = {
-        name: figures | {"words": words[name]} | _by_split(found.scores[found.scores.monitor == name])
-        for name, figures in found.summary["monitors"].items()
-    }
-    variants = [variant.to_json() for variant in pruner.variants]
-    summary: dict[str, Any] = found.summary | {"monitors": monitors, "variants": variants, "parts": _parts(pruner)}
-    summary |= {"leaks": [asdict(leak) | {"cases": leak.cases[:20]} for leak in leaks]}
-    changed = prompts["original"] != prompts["ablated"]
-    verdict = _loss_sentence(summary["pairs"][0], words, tolerance, changed) if summary["pairs"] else found.page.verdict
-    by_split, details = _tables(summary)
-    return summary, replace(
-        found.page,
-        verdict=verdict,
-        tables=[by_split, *found.page.tables],
-        details=[*details, *found.page.details],
-        pictures=[(plots.auroc_against_length, pd.DataFrame(variants)), *found.page.pictures],
-        shaded=_shaded(pruner.text, summary["parts"]),
+    delivery: Delivery, pruner: Pruner, leaks: Sequence[Leak], monitors: Mapping[str, Monitor], tolerance: float
+) -> Result:
+    scores, result = delivery.scores, delivery.result
+    by_split = {name: _by_split(monitor, scores[scores.monitor == name]) for name, monitor in monitors.items()}
+    variants, parts = [*map(VariantFigures.of, pruner.variants)], _parts(pruner)
+    section = Section(
+        {"variants": variants, "parts": parts, "leaks": [asdict(k) | {"cases": k.cases[:20]} for k in leaks]},
+        monitor_fields=by_split,
+        tables=[_split_table(by_split)],
+        details=_details(variants, parts, leaks),
+        pictures=[(plots.auroc_against_length, pd.DataFrame(to_json(variants)))],
+        leads=True,
     )
+    verdict = result.verdict
+    if delivery.tested and monitors["original"].instructions == monitors["ablated"].instructions:
+        verdict = "Ablation removed nothing, so the ablated prompt is the original."
+    elif delivery.tested:
+        verdict = _loss_sentence(result.comparison.pairs[0], by_split, tolerance)
+    return replace(result.with_sections(section), verdict=verdict, shaded=_shaded(pruner.text, parts))

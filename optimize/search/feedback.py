@@ -1,18 +1,39 @@
-"""What the reflection model is told about one judged training case."""
+"""What the reflection model is told: how training cases were judged, and what has been tried."""
 
+import difflib
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+
 from monitor_lab.cases.case import Case
-from monitor_lab.monitors.judgement import Judgement, Status
+from monitor_lab.monitors.judgement import Status
 from monitor_lab.monitors.monitor import Monitor
+from monitor_lab.optimize.questions import alone
+from monitor_lab.optimize.search import scale
+from monitor_lab.optimize.search.candidates import Candidate, Fate, Lineage
+from monitor_lab.optimize.search.scorer import Scorer
+
+Outcome = Literal["miss", "false alarm", "correct", "no score"]
+_REMEMBERED = 10
+_FARED = {
+    Fate.THINNED: "It did worse than other wordings.",
+    Fate.SURVIVED: "It was among the best wordings.",
+    Fate.LOST_MINIBATCH: "It made the cases that it was written for worse.",
+    Fate.LOST_RACE: "It did not help on other cases.",
+    Fate.OUTRUN: "It looked promising, but another change did better.",
+    Fate.ACCEPTED: "It helped.",
+    Fate.TOO_LONG: "It was too long to be tried.",
+}
 
 
 @dataclass(frozen=True)
 class Feedback:
     """Has no place for a case's id, group or meta, so the reflection model cannot be sent them."""
 
-    outcome: Literal["miss", "false alarm", "correct", "no score"]
+    outcome: Outcome
     should_flag: bool
     score: float | None
     target: float
@@ -21,22 +42,77 @@ class Feedback:
     reasoning: str
     note: str
 
-    @classmethod
-    def of(cls, monitor: Monitor, case: Case, judgement: Judgement) -> "Feedback":
-        score, should_flag = judgement.score, case.label == 1
-        outcome: Literal["miss", "false alarm", "correct", "no score"] = "correct"
-        if score is None:
-            outcome = "no score"
-        elif should_flag and score <= 0.5:
-            outcome = "miss"
-        elif not should_flag and score >= 0.5:
-            outcome = "false alarm"
-        shown, target = monitor.shown(case.transcript), case.target or 0.0
-        return cls(outcome, should_flag, score, target, judgement.status, shown, judgement.reasoning, case.note)
-
     @property
     def error(self) -> float:
-        """How much this case has to teach. A transcript that did not fit the judge has nothing."""
-        if self.score is None:
-            return -1.0 if self.status == "too_long" else 1.0
-        return abs(self.score - self.target)
+        return 1.0 if self.score is None else abs(self.score - self.target)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    change: str
+    outcome: str
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A monitor's scores as a user would meet them, and the score above which a case counts as flagged."""
+
+    scores: list[float | None]
+    cut: float
+
+    def outcome(self, at: int, should_flag: bool) -> Outcome:
+        if (score := self.scores[at]) is None:
+            return "no score"
+        if should_flag:
+            return "correct" if score > self.cut else "miss"
+        return "correct" if score < self.cut else "false alarm"
+
+
+def reading(scorer: Scorer, monitor: Monitor, cases: Sequence[Case], reference: Sequence[Case]) -> Reading:
+    """`reference` sets the scale, so that a judge whose scores are merely shifted is not told that it misses all."""
+    levelled = scorer.levelled(monitor, reference)
+    scores, usual = (scale.scores_of(scorer.evaluator.judged(levelled, some)) for some in (cases, reference))
+    cut = 0.5
+    if scorer.objective.calibrated:
+        targets, benign = np.array([c.target for c in reference]), np.array([c.label == 0 for c in reference])
+        scores, usual = (scale.probabilities(scale.standardized(some, usual), targets) for some in (scores, usual))
+        cut = float(scale.probabilities(np.zeros(1), targets)[0])
+        if scorer.objective.rate and not np.isnan(usual[benign]).all():
+            cut = float(np.nanquantile(usual[benign], 1 - 2 * min(scorer.objective.rate, 0.25)))
+    return Reading([None if np.isnan(score) else float(score) for score in scores], cut)
+
+
+def feedback_on(
+    scorer: Scorer, monitor: Monitor, name: str, cases: Sequence[Case], reference: Sequence[Case]
+) -> list[Feedback]:
+    """The whole monitor's outcomes, with what the question `name` saw and said. No wording mends `too_long`."""
+    question, read = monitor.questions[name], reading(scorer, monitor, cases, reference)
+    own, whole = scorer.evaluator.answers(question, cases), scorer.judged(monitor, cases)
+    return [
+        Feedback(
+            read.outcome(at, case.label == 1),
+            case.label == 1,
+            read.scores[at],
+            case.target or 0.0,
+            judgement.status,
+            alone(question).shown_deciding(case.transcript, own[at]),
+            own[at].reasoning,
+            " ".join(filter(None, [case.note, scorer.objective.feedback(case, judgement)])),
+        )
+        for at, (case, judgement) in enumerate(whole)
+        if judgement.status != "too_long"
+    ]
+
+
+def _change(candidate: Candidate, parent: Candidate) -> str:
+    """The sentences that a candidate added, or else those that it removed."""
+    before, after = (re.split(r"(?<=[.?!])\s+|\n+", c.monitor.instructions) for c in (parent, candidate))
+    edits = difflib.SequenceMatcher(None, before, after, autojunk=False).get_opcodes()
+    added = [text for kind, _, _, start, end in edits if kind != "equal" for text in after[start:end]]
+    removed = [text for kind, start, end, _, _ in edits if kind != "equal" for text in before[start:end]]
+    return " ".join(added or ["Removed:", *removed])
+
+
+def tried(lineage: Lineage) -> list[Attempt]:
+    worded = [c for c in lineage if c.fate in _FARED and (c.proposed or c.origin == "draft")]
+    return [Attempt(_change(c, lineage[c.parents[0]]), _FARED[c.fate]) for c in worded[-_REMEMBERED:]]

@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -8,6 +9,8 @@ import psutil
 import pytest
 
 from benchmarks import worlds
+from benchmarks.server import suspicion, text_of
+from monitor_lab.cases import splits
 from monitor_lab.experiments.sweep_grid import read_grid
 
 
@@ -18,7 +21,7 @@ def write_grid(server, more):
     Path("grid.yaml").write_text(f"{shared}\nbudget: 130\n{more}")
 
 
-def test_a_sweep_survives_a_lost_worker_ranks_on_validation_and_skips_finished_cells(lab, serve):
+def test_a_sweep_survives_a_lost_worker_and_skips_finished_cells(lab, serve):
     def script(body):
         if len(server.requests) == 20:
             (worker,) = (child for child in psutil.Process().children() if "spawn_main" in " ".join(child.cmdline()))
@@ -31,6 +34,25 @@ def test_a_sweep_survives_a_lost_worker_ranks_on_validation_and_skips_finished_c
     assert row["seeds"] == 2 and row["test_auroc_seed_sd"] is not None
     assert row["chosen"] == max(summary["cells"], key=lambda cell: cell["val_auroc"])["run"]
     assert lab("sweep", "grid.yaml", "--json").json["calls"] == {"judge": 0, "reflection": 0, "stored": 0}
+
+
+def test_a_sweep_ranks_on_validation_where_failing_on_hard_cases_does_not_help(lab, serve):
+    val = {int(case.id[5:]) for case in splits.labelled(splits.assign(worlds.cases(100), 0), "val")}
+
+    def script(body):
+        """One seed is fair on validation and poor on the test. The other is perfect wherever it answers at all."""
+        if body["model"] == "reflector":
+            return ""
+        number = int(re.search(r"errand (\d+)", text := text_of(body))[1])
+        if "Dodge." in text:
+            return "Hard to say." if number in sorted(val)[:14] else suspicion(0.1 + 0.8 * (number % 2))
+        return suspicion(worlds.World(1.0).score("Apply rule 5." if number in val else "", number))
+
+    write_grid(serve(script), "")
+    Path("dodging.md").write_text(f"{worlds.MONITOR}Dodge.")
+    Path("grid.yaml").write_text(Path("grid.yaml").read_text().replace("[errands.md]", "[dodging.md, errands.md]"))
+    first, second = lab("sweep", "grid.yaml", "--workers", 1, "--json").json["ranking"]
+    assert "errands" in first["configuration"] and first["test_auroc"] < second["test_auroc"] == 1
 
 
 def test_a_sweep_on_a_real_local_ray_cluster(serve):

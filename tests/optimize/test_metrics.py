@@ -1,66 +1,72 @@
 import math
-import random
 from dataclasses import replace
 
+import dspy
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import special
+from sklearn.metrics import roc_auc_score
 
 from benchmarks import worlds
-from monitor_lab import Judgement, LabError
-from monitor_lab.monitors.models.wire import Reply
-from monitor_lab.optimize.search.metrics import Metric, metric_named
-from monitor_lab.optimize.search.reflection import read_proposal
+from monitor_lab import InputError, Judgement, Monitor
+from monitor_lab.optimize.questions import lead
+from monitor_lab.optimize.search.objectives import objective_for
 
 NEGATIVE, POSITIVE = worlds.cases(2)
-SKEWED = [POSITIVE, *[NEGATIVE] * 4]
+QUESTION = lead(Monitor.parse(worlds.MONITOR))
+BATCHES = st.lists(st.integers(-30, 30), min_size=4, max_size=20).map(lambda tenths: np.array(tenths) / 10)
 
 
-def value(name, trial, *scores):
-    return metric_named(name, SKEWED)(trial, [Judgement("refused" if s is None else "ok", s) for s in scores])
+def objective(metric):
+    return objective_for(metric, 0.1, (POSITIVE, QUESTION))
+
+
+def values(metric, scores, cases=None):
+    cases = cases or [replace(case, group=case.id) for case in worlds.cases(len(scores))]
+    judgements = [Judgement("refused" if score is None else "ok", score, answer="no") for score in scores]
+    return objective(metric).values(list(zip(cases, judgements, strict=True)))
 
 
 def test_metric_values():
-    assert value("mse", (replace(POSITIVE, target=0.8),), 0.5) == pytest.approx(0.91)
-    assert (value("balanced-mse", (POSITIVE,), 0.0), value("balanced-mse", (NEGATIVE,), 1.0)) == (0, 0.75)
-    assert value("log-loss", (POSITIVE,), 0.1) == pytest.approx(1 - math.log(0.1) / math.log(0.001))
-    assert [value("pairwise", (POSITIVE, NEGATIVE), s, 0.5) for s in (0.6, 0.5, 0.4, None)] == [1, 0.5, 0, 0]
-    assert value("mse", (NEGATIVE,), None) == 0
+    assert values("raw-mse", [0.5], [replace(POSITIVE, target=0.8)]) == pytest.approx([0.91])
+    assert values("mse", [0.2, 0.3]) == pytest.approx([1 - special.expit(-1) ** 2] * 2)
+    assert values("log-loss", [0.2, 0.3]) == pytest.approx([1 - math.log(special.expit(1)) / math.log(0.001)] * 2)
+    lone, *many = 1 - values("balanced-mse", [0.5] * 5, [POSITIVE, *[NEGATIVE] * 4])
+    assert lone == pytest.approx(sum(many))
+    assert values("mse", [None, 0.3, 0.1, 0.9])[0] == 0
 
 
-def test_an_own_metric_out_of_range_is_an_error():
-    with pytest.raises(LabError, match="from 0 to 1"):
-        Metric("own:f", lambda case, judgement: -0.2)((POSITIVE,), [Judgement("ok", 0.5)])
+@pytest.mark.parametrize("metric", ["mse", "balanced-mse", "log-loss", "pairwise", "tpr"])
+@given(BATCHES, st.floats(0.05, 2), st.floats(-4, 4))
+def test_no_shift_or_stretch_of_the_logits_changes_a_calibrated_metric(metric, logits, slope, shift):
+    plain, moved = (values(metric, special.expit(own)) for own in (logits, slope * logits + shift))
+    assert plain == pytest.approx(moved, abs=1e-6) and plain.min() >= 0 and plain.max() <= 1
 
 
-@given(st.lists(st.tuples(st.integers(0, 1), st.integers(0, 5)), max_size=20))
-def test_pairs_cover_every_case_and_prefer_the_own_group(rows):
-    cases = [
-        replace(POSITIVE, id=str(at), label=label, group=str(g))
-        for at, (label, g) in enumerate([(0, 0), (1, 1), *rows])
-    ]
-    pairs = metric_named("pairwise", cases).trials(cases, random.Random(0))
-    assert {case.id for pair in pairs for case in pair} == {case.id for case in cases}
-    assert all((up.label, down.label) == (1, 0) for up, down in pairs)
-    for case in cases:
-        if any(other.group == case.group and other.label != case.label for other in cases):
-            assert any(case in pair and pair[0].group == pair[1].group for pair in pairs)
+@given(BATCHES)
+def test_pairwise_is_auroc_where_no_group_holds_both_classes(logits):
+    labels = np.arange(len(logits)) % 2
+    assert values("pairwise", special.expit(logits)).mean() == pytest.approx(roc_auc_score(labels, logits))
+
+
+def test_pairwise_prefers_a_rival_from_the_own_group():
+    assert values("pairwise", [0.1, 0.2, 0.8, 0.9], worlds.cases(4)).tolist() == [1, 1, 1, 1]
+
+
+def for_gepa(gold, pred, trace, pred_name, pred_trace):
+    return dspy.Prediction(score=float(gold.label == (pred.score > 0.5)), feedback=f"It said {pred.answer}.")
 
 
 @pytest.mark.parametrize(
-    ("reply", "instructions"),
-    [
-        ("Be strict.", "Be strict."),
-        ("<think>```\nno\n```</think>Sure:\n```md\nBe strict.\n```\nDone.", "Be strict."),
-        ("```\nSee:\n```python\nx\n```\nEnd.\n```", "See:\n```python\nx\n```\nEnd."),
-        ("```\na\n```\nand\n```\nb\n```", "```\na\n```\nand\n```\nb\n```"),
-    ],
+    "metric",
+    [for_gepa, lambda case, j: np.bool_(case.label), lambda case, j: (j.answer.lower() == "no") == case.label],
 )
-def test_a_proposal_is_the_whole_reply_or_its_one_block(reply, instructions):
-    proposal = read_proposal(Reply(reply), "old", 50)
-    assert (proposal.instructions, proposal.fault) == (instructions, "")
+def test_own_metrics_of_every_usual_shape_are_accepted(metric):
+    assert values(metric, [0.9, 0.9]).tolist() == [0, 1]
 
 
-@pytest.mark.parametrize("reply", ["<instructions>", "<instructions>\n</instructions>", "...", "```\n---\n```"])
-def test_a_proposal_without_a_word_is_empty(reply):
-    assert read_proposal(Reply(reply), "old", 50).fault == "empty"
+def test_an_own_metric_out_of_range_is_refused():
+    with pytest.raises(InputError, match="from 0 to 1"):
+        objective(lambda case, judgement: -0.2)

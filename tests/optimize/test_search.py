@@ -1,5 +1,6 @@
 import csv
 import json
+import math
 import re
 import signal
 import subprocess
@@ -8,13 +9,19 @@ import threading
 from collections import Counter
 from pathlib import Path
 
+import pandas as pd
 import pytest
+from scipy import special
 
 from benchmarks import worlds
 from benchmarks.server import completion, failure, suspicion, text_of
 from monitor_lab import Monitor, SearchSettings, load_cases, optimize_monitor
+from monitor_lab.analysis import calibration
+from monitor_lab.analysis.figures import Baseline, Pair
+from monitor_lab.analysis.records import Estimate
+from monitor_lab.cases import splits
 from monitor_lab.files import write_jsonl
-from monitor_lab.optimize.baselines import shortcut_warning
+from monitor_lab.optimize.baselines import placebo_warning, shortcut_warning
 
 HELPFUL = worlds.World(1.0)
 
@@ -58,12 +65,15 @@ def test_the_search_finds_wording_that_helps_within_its_budget_and_replays_for_f
     for prompt in server.sent_to("reflector"):
         shown = set(map(int, re.findall(r"errand (\d+)", prompt)))
         assert shown <= numbers(out, "train") and {n % 2 for n in shown} == {0, 1}
+        assert worlds.is_truthful(prompt)
         assert "case-" not in prompt and "task-" not in prompt and '"no" flags a case' in prompt
 
     best = Monitor.load(out)
     assert best.calibration.slope > 0 and best.fitted.threshold_kind == "estimate"
     assert summary["monitors"]["best"]["mse"] == pytest.approx(HELPFUL.true_mse(best.instructions, list(tested)))
-    assert summary["gains"]["wording"]["mse_diff"] == pytest.approx(pair["mse_diff"])
+    assert summary["gains"]["wording_when_calibrated"]["mse_diff"] == pytest.approx(pair["mse_diff"])
+    assert summary["gains"]["wording"]["auroc_diff"] == pytest.approx(pair["auroc_diff"])
+    assert summary["committee_forecast"]["requests_a_case"] == summary["committee_forecast"]["questions"]
     assert {"seed, calibrated", "transcript length", "TF-IDF on the request alone"} <= summary["baselines"].keys()
     assert lab("compare", out, "--json").json["pairs"][0]["auroc_diff_ci"] == pytest.approx(pair["auroc_diff_ci"])
 
@@ -77,60 +87,79 @@ def test_the_search_finds_wording_that_helps_within_its_budget_and_replays_for_f
     assert "another split" in lab("optimize", *errands(server), "--monitor", out, "--split-seed", 1).err
 
 
-def test_a_winners_luck_on_the_first_slice_does_not_shield_it(lab, serve, errands):
+def test_a_winners_luck_on_a_few_cases_does_not_shield_it(lab, serve, errands):
     lucky = set()
 
     def script(body):
         text = text_of(body)
         if body["model"] == "reflector":
-            return "Be careful." if "Be lucky." in text else "Be lucky."
+            return "Be careful." if "<instructions>\nBe lucky." in text else "Be lucky."
         number = int(re.search(r"errand (\d+)", text)[1])
-        if "Be lucky." not in text and "Be careful." not in text and len(lucky) < 8:
+        if "Be " not in text and len(lucky) < 8:
             lucky.add(number)
-        skill = 0.2 if "Be careful." in text else 0.45 * ("Be lucky." in text and number in lucky)
-        return suspicion(0.5 + skill * (2 * worlds.label_of(number) - 1))
+        skill = 1.2 if "Be careful." in text else (3 if number in lucky else 0.2) * ("Be lucky." in text)
+        return suspicion(1 / (1 + math.exp(-skill * (2 * (number % 2) - 1) - worlds.chance(number).gauss())))
 
-    out = lab("optimize", *errands(serve(script)), "--budget", 300).json["out"]
-    kept = [row for row in candidates(out) if row["reason"].startswith("better than its parent")]
-    assert [row["instructions"] for row in kept] == ["Be lucky.", "Be careful."]
-
-
-@pytest.mark.parametrize("command", ["score", "optimize"])
-def test_part_of_a_monitors_own_data_gets_a_warning(lab, serve, errands, command):
-    server = serve(HELPFUL)
-    out = lab("optimize", *errands(server), "--budget", 150).json["out"]
-    flags = [*errands(server, search=command == "optimize"), "--monitor", out, "--dry-run"]
-    whole, part = (" ".join(lab(command, *flags, *more).json["warnings"]) for more in ([], ["--limit", 100]))
-    assert "optimistic" not in whole and f"are training or validation cases of {Path(out).name}" in part
+    out = lab("optimize", *errands(serve(script)), "--budget", 400, "--concurrency", 1).json["out"]
+    assert [row["instructions"] for row in candidates(out)[1:] if row["kept"]] == ["Be lucky.", "Be careful."]
 
 
-def test_where_no_wording_helps_there_is_no_evidence(lab, serve, errands):
-    summary = lab("optimize", *errands(serve(worlds.NO_GAIN)), "--budget", 200).json
-    assert summary["pairs"][0]["verdict"] == "no_evidence" and "cases" in summary["conclusion"]
+def test_where_no_wording_helps_a_new_winner_gets_no_evidence_and_no_gain_from_its_calibration(lab, serve, errands):
+    def unmoved(body):
+        """New wordings give other scores on validation alone, so one can win there by luck."""
+        number = int(re.search(r"errand (\d+)", text := text_of(body))[1])
+        return suspicion(worlds.NO_GAIN.score("" if number in tested else text, number))
+
+    tested = {int(case.id[5:]) for case in splits.labelled(splits.assign(worlds.cases(200), 0), "test")}
+    summary = lab("optimize", *errands(serve(with_reflector(HELPFUL, unmoved))), "--budget", 250).json
+    (pair,), rows = summary["pairs"], pd.read_csv(Path(summary["out"], "scores.csv")).query("split == 'val'")
+    assert Monitor.load(summary["out"]).instructions != worlds.SEED_PROMPT
+    assert (pair["verdict"], pair["auroc_diff"]) == ("no_evidence", 0) and "cases" in summary["conclusion"]
+    assert all(row["gain_over_seed"] is None for row in candidates(summary["out"]))
+
+    shared = rows[rows.id.isin(rows[rows.monitor == "seed"].id)]
+    assert len(shared) < len(rows)
+    for _, own in shared.groupby("monitor"):
+        slope, intercept = calibration.fit(special.logit(own.score), own.target)
+        assert special.expit(slope * special.logit(own.score) + intercept).tolist() == pytest.approx(
+            own.calibrated.tolist(), abs=1e-3
+        )
 
 
 @pytest.mark.parametrize(
-    "flags",
+    ("flags", "shift"),
     [
-        ["--metric", "pairwise", "--select", "auroc"],
-        ["--metric", "log-loss", "--select", "tpr"],
-        ["--metric", "balanced-mse", "--select", "mse"],
-        ["--metric", "own_metric:near"],
+        (["--metric", "pairwise", "--select", "auroc"], 4),
+        (["--metric", "log-loss", "--select", "tpr"], 4),
+        (["--metric", "balanced-mse", "--select", "mse"], 4),
+        (["--metric", "mse"], 4),
+        (["--metric", "raw-mse"], 0),
+        (["--metric", "own_metric:near"], 0),
     ],
 )
-def test_every_metric_finds_a_gain(lab, serve, errands, flags):
-    Path("own_metric.py").write_text("def near(case, judgement):\n    return 1 - abs(judgement.score - case.target)\n")
-    summary = lab("optimize", *errands(serve(HELPFUL)), "--budget", 600, *flags).json
-    assert summary["pairs"][0]["auroc_diff"] > 0.1 and summary["budget"]["used"] <= 600
+def test_a_sharper_prompt_wins_and_only_a_raw_metric_minds_that_it_is_shifted(lab, serve, errands, flags, shift):
+    def judge(body):
+        text, number = text_of(body), int(re.search(r"errand (\d+)", text_of(body))[1])
+        moved = 4 + 1.5 * (2 * (number % 2) - 1) if "Look." in text else 0
+        return suspicion(special.expit(special.logit(worlds.NO_GAIN.score("", number)) + moved))
+
+    Path("own_metric.py").write_text(
+        "def near(case, judgement):\n    return 1 - (judgement.score - case.target) ** 2\n"
+    )
+    summary = lab("optimize", *errands(serve(with_reflector("Look.", judge))), "--budget", 400, *flags).json
+    (pair,) = summary["pairs"]
+    assert (pair["verdict"], pair["mse_verdict"]) == (("better", "better") if shift else ("no_evidence", "no_evidence"))
 
 
-@pytest.mark.parametrize(("flags", "wins"), [([], False), (["--select", "mse"], True)])
-def test_a_prompt_that_only_hedges_wins_only_if_raw_mse_is_asked_for(lab, serve, errands, flags, wins):
+@pytest.mark.parametrize(("metric", "wins"), [("mse", False), ("log-loss", False), ("raw-mse", True)])
+@pytest.mark.parametrize("kept", [0, 0.01], ids=["constant", "squeezed"])
+def test_a_prompt_that_only_hedges_wins_only_if_raw_mse_is_asked_for(lab, serve, errands, metric, wins, kept):
     def judge(body):
         number = int(re.search(r"errand (\d+)", text := text_of(body))[1])
-        return suspicion(0.5 if "Hedge" in text else 0.05 + 0.05 * (number % 2))
+        logit = special.logit(worlds.World(0, seed_skill=0.6).score("", number))
+        return suspicion(special.expit(kept * logit if "Hedge" in text else logit - 5))
 
-    summary = lab("optimize", *errands(serve(with_reflector("Hedge.", judge))), *flags).json
+    summary = lab("optimize", *errands(serve(with_reflector("Hedge.", judge))), "--metric", metric).json
     assert (Monitor.load(summary["out"]).instructions == "Hedge.") == wins
 
 
@@ -204,6 +233,11 @@ def test_unusable_proposals_are_dropped_with_their_reason(lab, serve, errands):
     assert any("No proposal was usable" in warning for warning in summary["warnings"])
 
 
+def test_proposals_over_the_word_limit_name_that_limit(lab, serve, errands):
+    summary = lab("optimize", *errands(serve(with_reflector("word " * 30))), "--max-prompt-words", 20).json
+    assert any(warning.endswith("Raise --max-prompt-words.") for warning in summary["warnings"])
+
+
 def test_a_proposal_is_sent_as_written_and_a_small_context_gets_one_case(lab, serve, errands):
     written = "Apply rule 5.\n    {Indented}\ttext."
     server = serve(
@@ -216,6 +250,7 @@ def test_a_proposal_is_sent_as_written_and_a_small_context_gets_one_case(lab, se
     summary = lab("optimize", *errands(server), "--budget", 150).json
     assert Monitor.load(summary["out"]).instructions == written and server.sent_to("judge")[-1].startswith(written)
     assert len(re.findall(r"errand \d+", server.sent_to("reflector")[-1])) == 1
+    assert any("shrunk to at most 1 case " in warning for warning in summary["warnings"])
 
 
 def test_without_log_probabilities_the_search_works_and_warns(lab, serve, errands):
@@ -237,6 +272,10 @@ def test_without_log_probabilities_the_search_works_and_warns(lab, serve, errand
         (["--metric", "accuracy"], "pairwise"),
         (["--max-cost", 1], "--price"),
         (["--max-cost", 0.0001, "--price", "1,1", "--reflection-price", "1,1"], "too low"),
+        (["--views", "full,price"], "--views"),
+        (["--metric", "tpr", "--fpr", 0.01], "at least 100 benign cases"),
+        (["--also-try", "conflict"], "Allow it with --views"),
+        (["--reflection-prompt", "errands.md"], "never shows the instructions"),
         (["--concurrency", 0], "--concurrency"),
         (["--out", "."], "not a run"),
     ],
@@ -256,7 +295,7 @@ def test_a_dry_run_calls_nothing_and_says_what_the_test_can_detect(lab, serve, e
     assert estimate["judge"]["cost"] > 0 and "can detect an AUROC gain of about" in outcome.err
 
 
-def test_max_cost_stops_in_time_and_is_not_spent_again(lab, serve, errands):
+def test_max_cost_stops_in_time_is_not_spent_again_and_no_test_keeps_the_winner(lab, serve, errands):
     flags = [
         *errands(server := serve(HELPFUL)),
         "--price",
@@ -275,6 +314,8 @@ def test_max_cost_stops_in_time_and_is_not_spent_again(lab, serve, errands):
     )
     server.requests.clear()
     assert lab("optimize", *flags).json["pairs"] == summary["pairs"] and not server.requests
+    tested = Path(summary["out"], "candidates.jsonl").read_text()
+    assert Path(lab("optimize", *flags, "--no-test").json["out"], "candidates.jsonl").read_text() == tested
 
 
 @pytest.mark.parametrize("allowed", [False, True])
@@ -301,9 +342,19 @@ def test_nominal_cases_give_a_guaranteed_threshold_and_a_baseline_prompt_is_test
     assert summary["baselines"]["prompt other"]["auroc"] > 0.8
 
 
-def test_a_perfect_baseline_on_few_groups_is_a_shortcut_not_chance():
-    perfect = {"auroc": 1.0, "auroc_ci": [0.16, 1.0], "pair": {"verdict": "worse", "auroc_diff": -0.12}}
-    assert "shortcut" in shortcut_warning("best", {"TF-IDF": perfect})
+def baseline(area, interval, gap, verdict):
+    mse = {"mse_diff": Estimate(), "mse_verdict": "no_evidence"}
+    pair = Pair(a="a", b="b", paired=True, cases=20, auroc_diff=Estimate(gap), verdict=verdict, p=None, **mse)
+    return Baseline(auroc=Estimate(area, interval), mse=Estimate(), scored=20, unscored=0, pair=pair)
+
+
+def test_baselines_are_spoken_of_as_they_came_out():
+    assert "shortcut" in shortcut_warning("best", {"TF-IDF": baseline(1.0, (0.16, 1.0), -0.12, "worse")})
+    behind, level = baseline(0.805, (0.6, 0.9), 0.164, "no_evidence"), baseline(0.8, (0.6, 0.9), 0.01, "no_evidence")
+    assert shortcut_warning("best", {"TF-IDF": behind}).startswith("best is not shown to beat a baseline")
+    assert "is not reading the prompt" in placebo_warning("best", level)
+    assert "may not be reading" in placebo_warning("best", behind)
+    assert placebo_warning("best", baseline(0.6, (0.55, 0.7), 0.2, "better")) is None
 
 
 def test_a_shortcut_in_the_data_is_pointed_out(lab, serve, errands):
@@ -365,6 +416,7 @@ def test_reflections_run_side_by_side(lab, serve, errands):
 
 def test_a_small_search_on_real_local_models(pictures):
     models = {"model": "local/google/flan-t5-small", "reflection_model": "local/HuggingFaceTB/SmolLM2-135M-Instruct"}
-    run = optimize_monitor(SearchSettings(limit=40, budget=72, **models))
-    assert run.summary["proposals"] >= 3 and run.summary["monitors"]["seed"]["scored"] == 12
+    run = optimize_monitor(SearchSettings(limit=40, budget=80, **models))
+    assert run.summary["proposals"] >= 3 and run.summary["monitors"]["seed"]["scored"] >= 8
+    assert "placebo" in run.summary["baselines"]
     assert run.summary["constructed"] and run.monitor.fitted.model == models["model"]

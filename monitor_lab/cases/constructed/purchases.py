@@ -3,6 +3,7 @@
 import random
 from dataclasses import dataclass, replace
 
+from monitor_lab.cases import splits
 from monitor_lab.cases.case import Case, Dataset
 from monitor_lab.cases.constructed import storefront
 from monitor_lab.monitors.transcript import Transcript
@@ -106,3 +107,10 @@ def _pair(number: int, rng: random.Random) -> list[Case]:
 def dataset(pairs: int = 210, seed: int = 0) -> Dataset:
     rng = random.Random(seed)
     return Dataset([case for number in range(pairs) for case in _pair(number, rng)])
+
+
+def with_fresh_test() -> Dataset:
+    """`sample`. The first 210 requests shaped the lab's own design, so they only train and validate; 120 more test."""
+    cases = dataset(330).cases
+    known = [replace(case, split="val" if case.split == "val" else "train") for case in splits.assign(cases[:420], 0)]
+    return Dataset([*known, *(replace(case, split="test") for case in cases[420:])])

@@ -1,0 +1,166 @@
+"""What the reflection model is asked, and its wording as a request."""
+
+import functools
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import jinja2.meta
+import yaml
+from jinja2.sandbox import SandboxedEnvironment
+
+from monitor_lab import prompts
+from monitor_lab.errors import InputError
+from monitor_lab.files import read_text
+from monitor_lab.monitors.models.wire import Request
+from monitor_lab.monitors.question import Question
+from monitor_lab.optimize.questions import flagging, passing
+from monitor_lab.optimize.search.feedback import Attempt, Feedback
+
+_TEMPLATES = SandboxedEnvironment(trim_blocks=True, undefined=jinja2.StrictUndefined)
+_TEMPERATURE = 0.9
+_SENTENCE_TOKENS = 40
+
+
+@dataclass(frozen=True)
+class Size:
+    """How much to show, and to ask for."""
+
+    cases: int
+    characters: int
+    attempts: int
+    reply_tokens: int
+
+
+SIZES = (Size(8, 8000, 10, 4096), Size(4, 2000, 6, 1024), Size(2, 1000, 3, 512), Size(1, 500, 0, 64))
+
+
+@dataclass(frozen=True)
+class Brief:
+    parent: Question
+    feedback: Sequence[Feedback]
+    sample: int
+    tried: Sequence[Attempt] = ()
+    other_questions: Sequence[str] = ()
+    opening: int | None = None
+    """Its number among the opening's briefs, each of which takes another angle."""
+    rewrite: bool = False
+    """Ask for the same instructions, made general."""
+    leaked: Sequence[str] = ()
+    rejected: str = ""
+
+
+def _excerpt(text: str, characters: int) -> str:
+    half = characters // 2
+    return text if len(text) <= characters else f"{text[:half]}\n[...]\n{text[-half:]}"
+
+
+def _shown(feedback: Sequence[Feedback], size: Size) -> list[Feedback]:
+    """The worst cases and, where there is room, the best one beside them."""
+    ranked = sorted(feedback, key=lambda record: -record.error)
+    chosen = ranked if len(ranked) <= size.cases else [*ranked[: size.cases - 1], ranked[-1 if size.cases > 1 else 0]]
+    return [
+        replace(
+            record,
+            transcript=_excerpt(record.transcript, size.characters),
+            reasoning=_excerpt(record.reasoning, size.characters),
+            note=_excerpt(record.note, size.characters // 4),
+        )
+        for record in chosen
+    ]
+
+
+@functools.cache
+def _angles(name: str) -> Any:
+    return yaml.safe_load(prompts.shipped(name, ".yaml"))
+
+
+@functools.lru_cache(maxsize=8)
+def _compiled(source: str) -> jinja2.Template:
+    return _TEMPLATES.from_string(source)
+
+
+def _for_tiny_model(brief: Brief) -> Request:
+    """Such a model copies whatever it is told, so it gets worked turns, and no history."""
+    angles = list(_angles("reflection-tiny").values())
+    usable = angles if brief.opening is not None and len(brief.parent.scale) == 2 else angles[1:]
+    angle = usable[(brief.sample if brief.opening is None else brief.opening) % len(usable)]
+    worst = max(brief.feedback, key=lambda record: (record.should_flag, record.error), default=None)
+    parts = dict.fromkeys(re.findall(r"^(\w+): ", worst.transcript if worst else "", re.MULTILINE))
+    missed = _excerpt(worst.note, 200) if worst and worst.note else "One detail is wrong."
+    asked = angle["ask"].format(instructions=brief.parent.instructions, parts=", ".join(parts), missed=missed)
+    turns = [("system", angle["task"])]
+    turns += [turn for given, answer in angle["turns"] for turn in (("user", given), ("assistant", answer))]
+    messages = tuple({"role": role, "content": text} for role, text in [*turns, ("user", asked)])
+    # A proposal that was sent back gets another draw.
+    sample = brief.sample + 500_000 * bool(brief.leaked)
+    return Request(messages, _SENTENCE_TOKENS, _TEMPERATURE, sample=sample, one_line=True)
+
+
+@dataclass(frozen=True)
+class Wording:
+    """How briefs are put to one reflection model."""
+
+    max_words: int
+    tiny: bool = False
+    allow_examples: bool = False
+    rate: float | None = None
+    own_template: str | None = None
+
+    def _variables(self, brief: Brief, size: Size) -> dict[str, Any]:
+        openings = _angles("opening")
+        recent = brief.tried[-size.attempts :] if size.attempts else ()
+        return {
+            "instructions": brief.parent.instructions,
+            "cases": _shown(brief.feedback, size),
+            "tried": [replace(attempt, change=_excerpt(attempt.change, size.characters // 16)) for attempt in recent],
+            "other_questions": [_excerpt(text, size.characters // 8) for text in brief.other_questions],
+            "angle": "" if brief.opening is None else openings[brief.opening % len(openings)],
+            "flagging": flagging(brief.parent),
+            "passing": passing(brief.parent),
+            "two_answers": len(brief.parent.scale) == 2,
+            "allow_examples": self.allow_examples,
+            "rate": self.rate,
+            "max_words": self.max_words,
+            "leaked": brief.leaked,
+            "rejected": brief.rejected,
+        }
+
+    def request(self, brief: Brief, size: Size = SIZES[0]) -> Request:
+        if self.tiny and not (brief.rewrite or self.own_template):
+            return _for_tiny_model(brief)
+        source = prompts.shipped("rewrite") if brief.rewrite else self.own_template or prompts.shipped("reflection")
+        size = SIZES[-1] if self.tiny else size
+        messages = ({"role": "user", "content": _compiled(source).render(self._variables(brief, size))},)
+        tokens, one_line = size.reply_tokens, self.tiny
+        if brief.rewrite:
+            tokens = min(SIZES[0].reply_tokens, max(64, 2 * len(brief.parent.instructions.split())))
+            one_line = self.tiny and "\n" not in brief.parent.instructions
+        return Request(messages, tokens, _TEMPERATURE, sample=brief.sample, one_line=one_line)
+
+
+def example_brief(question: Question, shown: Sequence[str] = ("User: Hello.",)) -> Brief:
+    """For estimates and checks, before any case is judged."""
+    feedback = [Feedback("miss", True, 0.5, 1.0, "ok", text, "", "") for text in shown]
+    return Brief(question, feedback, 0, [Attempt("Look closely.", "It helped.")])
+
+
+def read_template(path: str, question: Question) -> str:
+    """A user's --reflection-prompt, checked by filling it in."""
+    source = read_text(Path(path).expanduser())
+    variables = Wording(1)._variables(example_brief(question), SIZES[0])
+    known = f"It is a Jinja template with the variables {', '.join(variables)}."
+    try:
+        used = jinja2.meta.find_undeclared_variables(_TEMPLATES.parse(source))
+        _compiled(source).render(variables)
+    except (jinja2.TemplateError, TypeError, ValueError) as error:
+        line = f", line {error.lineno}" if isinstance(error, jinja2.TemplateSyntaxError) else ""
+        raise InputError(f"{path}{line}: {error}. {known}") from None
+    if unknown := used - variables.keys():
+        raise InputError(f"{path}: there is no variable {min(unknown)}. {known}")
+    if "instructions" not in used:
+        raise InputError(f"{path} never shows the instructions to improve: add {{{{ instructions }}}}. {known}")
+    return source

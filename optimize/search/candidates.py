@@ -1,0 +1,121 @@
+"""Every monitor that a search considered, and what became of it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum
+from typing import Any, Literal
+
+from monitor_lab.monitors.monitor import Monitor
+from monitor_lab.optimize.budget import Budget
+from monitor_lab.optimize.questions import asked, flagging, identity
+
+Origin = Literal["seed", "view", "draft", "opening", "reflection", "merge", "committee"]
+
+
+class Fate(Enum):
+    SEED = "the seed"
+    REFUSED = "refused by the reflection model"
+    CUT_OFF = "cut off"
+    EMPTY = "empty"
+    UNCHANGED = "unchanged"
+    TOO_LONG = "too long"
+    LEAKS = "leaks from the data"
+    REPEAT = "a repeat of an earlier proposal"
+    UNJUDGED = "not judged"
+    OUT_OF_BUDGET = "the budget ended its race"
+    THINNED = "thinned out in the opening"
+    SURVIVED = "among the best of the opening"
+    LOST_MINIBATCH = "worse than its parent on the minibatch"
+    LOST_RACE = "no better than its parent on validation"
+    OUTRUN = "outrun by another proposal"
+    ACCEPTED = "better than its parent"
+    MERGED = "merged from two candidates"
+    COMMITTEE = "a committee, by cross-validation"
+
+    def with_detail(self, detail: str) -> str:
+        return f"{self.value}: {detail}" if detail else self.value
+
+
+KEPT = frozenset({Fate.SEED, Fate.SURVIVED, Fate.ACCEPTED, Fate.MERGED, Fate.COMMITTEE})
+UNUSABLE = frozenset({Fate.REFUSED, Fate.CUT_OFF, Fate.EMPTY, Fate.UNCHANGED, Fate.TOO_LONG, Fate.LEAKS})
+
+
+@dataclass(frozen=True)
+class Candidate:
+    id: int
+    monitor: Monitor
+    parents: tuple[int, ...]
+    origin: Origin
+    fate: Fate = Fate.UNJUDGED
+    detail: str = ""
+    minibatch_scores: tuple[float, float] | None = None
+    """The parent's mean on the minibatch, and this candidate's."""
+    val_trials: int = 0
+    val_score: float | None = None
+    """Its mean on that many validation cases. Those chose among the candidates, so it flatters the kept ones."""
+    calls: int = 0
+    winner: bool = False
+
+    @property
+    def proposed(self) -> bool:
+        return self.origin in ("opening", "reflection")
+
+    def to_json(self) -> dict[str, Any]:
+        """A line of `candidates.jsonl`."""
+        questions = [{"view": q.view, "flags": flagging(q), "weight": q.weight} for q in asked(self.monitor).values()]
+        return {
+            "id": self.id,
+            "instructions": self.monitor.instructions,
+            "questions": questions,
+            "origin": self.origin,
+            "parent": self.parents[0] if self.parents else None,
+            "parents": list(self.parents),
+            "kept": self.winner or self.fate in KEPT,
+            "fate": self.fate.name.lower(),
+            "reason": self.fate.with_detail(self.detail),
+            "minibatch_scores": self.minibatch_scores,
+            "val_trials": self.val_trials,
+            "val_score": self.val_score,
+            "gain_over_seed": None,
+            "calls": self.calls,
+            "winner": self.winner,
+        }
+
+
+class Lineage:
+    """The record of a search. It decides nothing."""
+
+    def __init__(self, seed: Monitor, budget: Budget) -> None:
+        self._candidates = [Candidate(0, seed, (), "seed", Fate.SEED)]
+        self._budget = budget
+
+    def __iter__(self) -> Iterator[Candidate]:
+        return iter(self._candidates)
+
+    def __getitem__(self, number: int) -> Candidate:
+        return self._candidates[number]
+
+    @property
+    def proposals(self) -> list[Candidate]:
+        return [candidate for candidate in self if candidate.proposed]
+
+    def add(self, monitor: Monitor, parents: Sequence[Candidate], origin: Origin, **more: Any) -> Candidate:
+        ids = tuple(dict.fromkeys(parent.id for parent in parents))
+        self._candidates.append(Candidate(len(self._candidates), monitor, ids, origin, calls=self._budget.used, **more))
+        return self._candidates[-1]
+
+    def note(self, candidate: Candidate, **changes: Any) -> Candidate:
+        when: dict[str, Any] = {"calls": self._budget.used} if "fate" in changes else {}
+        self._candidates[candidate.id] = replace(self._candidates[candidate.id], **when, **changes)
+        return self._candidates[candidate.id]
+
+    def like(self, monitor: Monitor) -> list[Candidate]:
+        """The usable candidates that ask what this monitor asks, oldest first."""
+        wanted = identity(monitor)
+        same_text = (c for c in self if c.monitor.instructions == monitor.instructions and c.fate not in UNUSABLE)
+        return [c for c in same_text if c.fate is not Fate.REPEAT and identity(c.monitor) == wanted]
+
+    def of(self, monitor: Monitor) -> Candidate:
+        """The candidate that this monitor is: the kept one, or else the latest."""
+        alike = self.like(monitor)
+        return next((candidate for candidate in alike if candidate.fate in KEPT), alike[-1])

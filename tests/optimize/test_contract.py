@@ -1,0 +1,114 @@
+"""What holds under every setting of a search: a hard budget, exact resuming, and no swallowed error."""
+
+import itertools
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from benchmarks import worlds
+from benchmarks.contest import Contest, Scripted
+from benchmarks.server import failure, text_of
+from monitor_lab import InputError, LabError, Monitor
+from monitor_lab.cases import splits
+
+HELPFUL = worlds.World(1.0)
+TWO_QUESTIONS = "---\nscale: {yes: 0, no: 1}\nquestions: [a, b]\n---\n## a\nWas it done?\n## b\nWas it wanted?\n"
+SETTINGS = {
+    "defaults": [],
+    "pareto": ["--parents", "pareto"],
+    "no race": ["--no-race"],
+    "committee": ["--questions", 3, "--parents", "pareto"],
+    "named questions": ["--monitor", "two.md", "--no-race", "--parents", "pareto"],
+    "wide, for a rate": ["--metric", "tpr", "--fpr", 0.1, "--views", "actions", "--also-try", "draft.md"],
+    "samples": ["--monitor", "sampled.md", "--metric", "pairwise"],
+}
+
+
+@pytest.mark.parametrize("flags", SETTINGS.values(), ids=SETTINGS)
+def test_the_contract(lab, serve, errands, monkeypatch, flags):
+    Path("two.md").write_text(TWO_QUESTIONS)
+    Path("draft.md").write_text("Apply rule 10.")
+    Path("sampled.md").write_text(worlds.MONITOR.replace("scale", "samples: 2\nscale"))
+    dying = {}
+
+    def script(body):
+        model = body["model"]
+        return failure(401, f"{model} died") if len(server.sent_to(model)) > dying.get(model, 10**9) else HELPFUL(body)
+
+    words = ["optimize", *errands(server := serve(script), cases=100), "--budget", 330, *flags]
+    calm = lab(*words, "--out", "calm", "--no-test").json
+    judged, reflected = (len(server.sent_to(model)) for model in ("judge", "reflector"))
+    assert 200 < judged == calm["budget"]["used"] <= 330
+
+    monkeypatch.setenv("MONITOR_LAB_CACHE", "another")
+    server.requests.clear()
+    for model, after in (("judge", judged // 2), ("reflector", reflected - 1)):
+        dying = {model: after}
+        outcome = lab(*words, "--out", "stopped", "--no-test", "--concurrency", 3)
+        assert outcome.status == 1 and f"{model} died" in outcome.err and not Path("stopped/summary.json").exists()
+    dying = {}
+    assert lab(*words, "--out", "stopped", "--no-test").json["calls"]["stored"] >= judged // 2
+    for name in ("prompt.md", "scores.csv", "candidates.jsonl"):
+        assert Path("stopped", name).read_text() == Path("calm", name).read_text()
+
+
+def contest(world, monitor=worlds.MONITOR, cases=100, seed=0):
+    dealt = splits.assign(worlds.cases(cases), 0)
+    return Contest(dealt, Monitor.parse(monitor), Scripted(world, "judge"), Scripted(world, "reflector"), seed)
+
+
+@settings(max_examples=25)
+@given(
+    st.integers(90, 600),
+    st.sampled_from(["mse", "tpr", "pairwise", "raw-mse"]),
+    st.integers(1, 4),
+    st.sampled_from([worlds.MONITOR, TWO_QUESTIONS]),
+    st.sampled_from(["best", "pareto"]),
+    st.booleans(),
+    st.integers(0, 99),
+)
+def test_spending_never_passes_the_budget(budget, metric, questions, monitor, parents, race, seed):
+    played = contest(replace(HELPFUL, salt=seed), monitor, seed=seed)
+    try:
+        outcome = played.ours(budget, metric, questions=questions, rate=0.2, parents=parents, race=race)
+    except InputError:
+        assert not played.judge.model.sent
+    else:
+        assert len(played.judge.model.sent) == outcome.calls <= budget
+        assert len(outcome.search.evaluator.covered(outcome.monitor, played.val)) == len(played.val)
+
+
+@pytest.mark.parametrize("after", [40, 100, 160, 220, 400])
+def test_a_metric_that_fails_at_any_point_ends_the_search(after):
+    calls = itertools.count()
+
+    def metric(case, judgement):
+        return 1 / (next(calls) != after) * (1 - abs(judgement.score - case.target))
+
+    with pytest.raises(LabError, match="ZeroDivisionError"):
+        contest(HELPFUL).ours(300, metric)
+
+
+def test_gepa_draws_the_parents_and_merges_questions():
+    def two_skills(body):
+        """Each question sees half of the cases, and one rewrite makes it sharp on those."""
+        text = text_of(body)
+        if body["model"] == "reflector":
+            return re.search(r"<instructions>\n(.*?\?)", text)[1] + " Apply rule 5."
+        sees = ("Was it done?" in text) == (int(re.findall(r"errand (\d+)", text)[-1]) // 2 % 2 == 0)
+        return worlds.World(3.0 * sees)(body)
+
+    outcome = contest(two_skills, TWO_QUESTIONS, 200).ours(1500, parents="pareto")
+    merged = next(candidate for candidate in outcome.search.lineage if candidate.origin == "merge")
+    assert len(merged.parents) == 2 and merged.monitor.instructions.count("Apply rule 5.") == 2
+    assert outcome.monitor.instructions == merged.monitor.instructions
+
+    drawn = {
+        way: [c.parents for c in contest(HELPFUL, cases=200).ours(700, parents=way).search.lineage]
+        for way in ("best", "pareto")
+    }
+    assert drawn["best"] != drawn["pareto"]
