@@ -98,7 +98,8 @@ def test_gepa_draws_the_parents_and_merges_questions():
         """Each question sees half of the cases, and one rewrite makes it sharp on those."""
         text = text_of(body)
         if body["model"] == "reflector":
-            return re.search(r"<instructions>\n(.*?\?)", text)[1] + " Apply rule 5."
+            in_opening = "Work out what kind" not in text
+            return "" if in_opening else re.search(r"<instructions>\n(.*?\?)", text)[1] + " Apply rule 5."
         sees = ("Was it done?" in text) == (int(re.findall(r"errand (\d+)", text)[-1]) // 2 % 2 == 0)
         return worlds.World(3.0 * sees)(body)
 

@@ -282,8 +282,8 @@ def test_without_log_probabilities_the_search_works_and_warns(lab, serve, errand
 )
 def test_bad_settings_are_refused_before_any_call(lab, serve, errands, flags, cause):
     write_jsonl(Path("negatives.jsonl"), (case.to_json() for case in worlds.cases(100)[::2]))
-    server = serve(HELPFUL)
-    outcome = lab("optimize", *errands(server), *flags)
+    usual = errands(server := serve(HELPFUL))
+    outcome = lab("optimize", *usual[2 * ("--data" in flags) :], *flags)
     assert (outcome.status, outcome.out, server.requests) == (2, "", []) and cause in outcome.err
 
 

@@ -97,7 +97,7 @@ def test_ablation_prunes_within_a_committees_questions_and_drops_a_useless_one(l
     Path("errands.md").write_text(COMMITTEE.replace("## b", "\n# Examples\n- Beware of Zorblax.\n## b"))
     summary = lab("ablate", *flags, "--secret", "zorblax").json
     ((name, question),) = Monitor.load(summary["out"]).questions.items()
-    assert (name, question.instructions) == ("a", "Apply rule 5.") and summary["leaks"][0]["text"] == "Zorblax"
+    assert (name, question.instructions) == ("a", "\tApply rule 5.") and summary["leaks"][0]["text"] == "Zorblax"
 
 
 def test_after_ablation_the_saved_threshold_is_the_one_reported(lab, serve, errands):
