@@ -93,10 +93,10 @@ class Spending:
         estimate, assumed = {}, ["At four characters a token, as if nothing were stored."]
         for role, usage in plan.items():
             model = self.models[role]
-            traits = model.traits((efforts or {}).get(role))
+            traits = model.traits(effort := (efforts or {}).get(role) or model.effort)
             written = max(usage.output_tokens, usage.calls * traits.thinking_tokens)
             estimate[role] = _figures(model, replace(usage, output_tokens=written))
-            assumed += [assumption(model.name, traits)] if model.asker else []
+            assumed += [assumption(model.name, effort, traits)] if model.asker else []
         assumed = list(dict.fromkeys(assumed))
         rows = [
             [

@@ -38,7 +38,7 @@ class Meter:
         if key in self.counted:
             return
         self.used.add(reply)
-        if reply.finish != "error":
+        if reply.finish != "error" or reply.input_tokens:
             self.counted.add(key)
         if reply.finish in ("stop", "length"):
             tally = self._tallies[_kind(request)]

@@ -2,6 +2,7 @@
 
 from typing import Protocol
 
+from monitor_lab.monitors.models.backend import Completion
 from monitor_lab.monitors.models.doubts import CUT_REMEDY
 from monitor_lab.monitors.models.traits import Traits
 from monitor_lab.monitors.models.usage import CHARACTERS_A_TOKEN
@@ -16,7 +17,7 @@ class Listener(Protocol):
 
 def how_it_is_read(name: str, request: Request, reply: Reply, traits: Traits) -> str:
     """One line on a judge, from its first reply."""
-    thinks = traits.thinks or without_thinking(reply.text) != reply.text.strip()
+    thinks = traits.thinks or Completion(reply).thought
     facts = [
         f"thinks before it answers (first reply: {reply.output_tokens:,} tokens)" if thinks else "answers directly"
     ]
@@ -51,11 +52,11 @@ def warnings_of(name: str, request: Request, reply: Reply, traits: Traits) -> li
     return found
 
 
-def assumption(name: str, traits: Traits) -> str:
+def assumption(name: str, effort: str | None, traits: Traits) -> str:
     """What a dry run takes for granted."""
     if traits.thinking_tokens:
         return f"{name} was seen to think, so {traits.thinking_tokens:,} output tokens are assumed for each call."
-    if traits.thinks:
+    if traits.thinks or (effort not in (None, "none") and not traits.answered):
         return f"{name} is assumed to think, for a number of tokens that is not known and not included."
     if traits.answered:
         return f"{name} was seen to answer without thinking."

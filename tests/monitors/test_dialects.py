@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from benchmarks import dialects, worlds
 from benchmarks.dialects import CASES, DIALECTS, TROUBLED, Dialect, prompt_of, truth
 from benchmarks.server import Server, completion, failure, text_of
-from monitor_lab import InputError, ModelError, Monitor, Transcript
+from monitor_lab import InputError, ModelError, Monitor, ScoreSettings, Transcript, score_cases
 from monitor_lab.monitors.judge import Judge
 from monitor_lab.monitors.models.answers import answer_token
 from monitor_lab.monitors.models.batch_api import Batches
@@ -129,6 +129,23 @@ def test_controls_are_in_the_key_only_when_set(serve):
     bare, effort, limit, warm, extra = server.requests
     assert bare.keys() == {"model", "messages", "max_tokens", "temperature", "logprobs", "top_logprobs"}
     assert (effort["reasoning_effort"], limit["max_tokens"], warm["temperature"], extra["top_k"]) == ("low", 9, 1, 3)
+
+
+def test_the_judge_gets_the_extra_body_and_the_reflection_model_its_effort(lab, serve, errands):
+    flags = [*errands(server := serve(worlds.World(1.0))), "--extra-body", '{"top_k": 3}', "--reflection-effort", "low"]
+    assert lab("optimize", *flags).status == 0
+    sent = {(body["model"], body.get("top_k"), body.get("reasoning_effort")) for body in server.requests}
+    assert sent == {("judge", 3, None), ("reflector", None, "low")}
+
+
+def test_settings_take_a_monitor_and_a_dict(serve):
+    data, server = worlds.write_inputs(Path(), 8)[0], serve(dialects.plain)
+    run = score_cases(
+        ScoreSettings(data=data, monitor=MONITOR, model="openai/j", base_url=server.url, extra_body={"n": 1})
+    )
+    recorded = json.loads((run.folder / "run.json").read_text())["settings"]
+    assert (recorded["monitor"], recorded["extra_body"]) == ("monitor", '{"n": 1}')
+    assert worlds.SEED_PROMPT in text_of(server.requests[0])
 
 
 @pytest.mark.parametrize("text", ["{top_k: 1}", "[1]", '{"a": NaN}'])
