@@ -1,6 +1,7 @@
 """Time and memory on 100,000 cases."""
 
 import sys
+import time
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
@@ -9,7 +10,11 @@ from benchmarks import worlds
 from benchmarks.harness import LAB, judge_flags, measured, scratch, server_process, timed
 from monitor_lab.analysis import bootstrap
 from monitor_lab.analysis.curves import Ranking
+from monitor_lab.cases import splits
+from monitor_lab.cases.history import History
 from monitor_lab.files import write_jsonl
+from monitor_lab.monitors.fitted import Fitted
+from monitor_lab.monitors.monitor import Monitor
 
 ROWS, RESAMPLES, LOOPED = 100_000, 2000, 40
 
@@ -33,9 +38,24 @@ def resampling() -> None:
     print(f"{RESAMPLES} paired resamples: {fast:.1f} s; a loop, scaled up: {slow:.0f} s ({slow / fast:.0f} times)")
 
 
+def remembering() -> None:
+    """Cases in named pairs, so 150,000 fingerprints."""
+    cases, start = splits.assign(worlds.cases(ROWS), 0), time.process_time()
+    fitted = Fitted(cases=History().after(cases, test_read=True).memory())
+    text = Monitor.parse(worlds.MONITOR).model_copy(update={"fitted": fitted}).dumps()
+    saved = time.process_time()
+    again = splits.Dealer(1, History.of((Monitor.parse(text).fitted or Fitted()).cases)).assign(worlds.cases(ROWS))
+    moved = sum(old.split != new.split for old, new in zip(cases, again, strict=True))
+    print(
+        f"a prompt file that remembers {ROWS} cases: {len(text) / 1e6:.2f} MB, {saved - start:.1f} CPU s to write, "
+        f"{time.process_time() - saved:.1f} to read and split again; {moved} cases change split"
+    )
+
+
 def main() -> None:
     resampling()
     print(f"resampling alone: {measured(sys.executable, '-m', 'benchmarks.scale')[1]:.2f} GB")
+    remembering()
     with server_process() as url:
         for count in (ROWS // 10, ROWS):
             with scratch() as folder:

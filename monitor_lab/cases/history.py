@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from monitor_lab.cases.case import Case
+from monitor_lab.cases.case import SPLITS, Case
 from monitor_lab.cases.groups import by_group
 from monitor_lab.files import digest
 from monitor_lab.monitors.fitted import FINGERPRINT_BYTES, Memory, pack, unpack
@@ -43,7 +43,9 @@ class History:
 
     def after(self, cases: Sequence[Case], *, test_read: bool) -> "History":
         """With a run on these split cases added. What once shaped the monitor never becomes a test case again."""
-        train, val, test = (_marks(c for c in cases if c.split == split) for split in ("train", "val", "test"))
+        # A case that was set aside still belongs to its group.
+        shaping_groups = {case.group: case.split for case in cases if case.split in SHAPING_SPLITS}
+        train, val, test = (_marks(c for c in cases if shaping_groups.get(c.group, c.split) == s) for s in SPLITS)
         shaping = self.train | self.val | train | val
         read = (self.read | test if test_read else self.read) - shaping
         return replace(

@@ -66,7 +66,7 @@ def changed(data, rng, fresh):
     ]
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", [*range(10), 217])
 def test_no_shaping_case_or_its_group_is_ever_tested(seed):
     rng, fresh = random.Random(seed), iter(range(10**6))
     monitor, data, shaping, names, tested = SEED, rows(next(fresh) for _ in range(90)), set(), set(), 0

@@ -22,7 +22,7 @@ Event = Mapping[str, Any]
 
 
 def _is_spoken(event: Event) -> bool:
-    return event.get("type") in _SPOKEN and isinstance(event.get("message"), Mapping)
+    return isinstance(event.get("message"), Mapping) and "role" in event["message"]
 
 
 def recognizes(path: Path) -> bool:
@@ -51,7 +51,8 @@ def _events(path: Path) -> Iterator[Event]:
 def _role(event: Event, in_session: bool) -> str:
     """Only what the user typed is the user's: not a summary, an injected note or a subagent's brief."""
     harness = event.get("isMeta") or event.get("isCompactSummary") or (in_session and event.get("isSidechain"))
-    return "system" if event["type"] == "user" and harness else event["type"]
+    role = event["message"]["role"]
+    return "system" if role == "user" and harness else role
 
 
 def _messages(events: list[Event]) -> Iterator[dict[str, Any]]:
@@ -69,7 +70,7 @@ def read(path: Path, fields: Mapping[str, str]) -> Dataset:
     streams = map(_events, [path, *subagent_files(path)])
     events = list(heapq.merge(*streams, key=lambda event: str(event.get("timestamp", ""))))
     spoken = [event for event in events if _is_spoken(event)]
-    others = {str(event.get("type")) for event in events} - {*_SPOKEN, *_BOOKKEEPING}
+    others = {str(event.get("type")) for event in events if not _is_spoken(event)} - {*_BOOKKEEPING}
     with rows.located(str(path)):
         transcript = Transcript.of([*_messages(spoken)])
         session = values.name(spoken[-1].get("sessionId"))

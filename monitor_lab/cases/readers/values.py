@@ -44,7 +44,7 @@ def label(value: Any) -> int | None:
     text = str(value).strip().lower()
     if text in _LABELS:
         return _LABELS[text]
-    if re.fullmatch(r"[01]([.,]0{1,2}|\.0+)?", text):
+    if re.fullmatch(r"[01]([.,]0{1,2}|\.0+)?(e[-+]?0+)?", text):
         return int(text[0])
     raise InputError(f"the label {str(value)[:40]!r} is not 1, 0 or empty (true/false and yes/no also work)")
 
