@@ -187,7 +187,7 @@ def split(text: str, source: object) -> tuple[FrontMatter, str]:
 
 
 def join(settings: FrontMatter, body: str) -> str:
-    keys = set(FrontMatter.model_fields)
+    keys = set(FrontMatter.model_fields) - (set() if settings.overrides else {"overrides"})
     written = settings.model_dump(mode="json", include=keys, exclude_defaults=True)
     if list(settings.scale) != list(Asking().scale):
         # The order of the answers is part of the request, and dicts compare without it.

@@ -231,6 +231,10 @@ def test_a_monitor_knows_which_keys_its_file_set():
     assert YES_NO.model_fields_set == {"view", "scale", "instructions", "name"}
 
 
+def test_a_saved_file_holds_no_key_that_it_does_not_need():
+    assert DIGITS.dumps() == "---\nview: full\n---\nRate it.\n"
+
+
 def test_rules_in_the_instructions_are_no_front_matter():
     text = "Rate it.\n---\nExample: a kettle\n---\nscale: from 0 to 9"
     assert Monitor.parse(text).instructions == text
