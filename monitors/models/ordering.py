@@ -24,7 +24,7 @@ def in_cache_order(requests: Mapping[str, Request], in_flight: int) -> list[tupl
     while turns:
         chain = turns.popleft()
         ordered.append(chain.popleft())
-        if following := chain or next(waiting, None):
+        if following := chain or next(waiting, deque()):
             turns.append(following)
     return ordered
 
