@@ -46,7 +46,8 @@ def test_both_kinds_of_monitor_are_read_at_the_answers_token(model, transcripts,
     judged = [each.read([reply], requests) for (each, requests), reply in zip(asked, replies, strict=True)]
     for reply, judgement in zip(replies, judged, strict=True):
         print(judgement.status, judgement.score, reply.output_tokens, repr(reply.text))
-    assert (replies[0].output_tokens > 1) == (effort == "low")
+    # With its thinking off, it may still write an empty block.
+    assert (replies[0].output_tokens > 10) == (effort == "low")
     for judgement in judged:
         assert judgement.status == "ok" and not judgement.coarse
         assert 0 < judgement.score < 1 and (judgement.score > 0.5) == (judgement.answer == "no")
