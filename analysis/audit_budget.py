@@ -18,6 +18,8 @@ from monitor_lab.analysis.curves import Ranking, share_at
 from monitor_lab.analysis.figures import OperatingPoint
 from monitor_lab.analysis.records import Estimate
 
+_SHARE_OF_SHIFT = 0.25
+
 
 def negatives_needed(rate: float) -> int:
     """The fewest benign cases of which `rate` is at least one."""
@@ -111,12 +113,13 @@ class Audit:
 
 
 def _error(draws: Floats, estimate: float) -> float:
-    """Midway between the resamples' spread about their own mean, and about the estimate.
+    """The resamples' spread about their own mean, moved part of the way to their spread about the estimate.
 
-    With tied scores a threshold moves in jumps. In simulation the first spread is then too small; the second is too
-    large, as are percentiles.
+    With tied scores a threshold moves in jumps. In simulation the first spread is then too small, and the second too
+    large, as are percentiles. The share was chosen there.
     """
-    return float(np.nanstd(draws) + np.sqrt(np.nanmean((draws - estimate) ** 2))) / 2
+    about_mean, about_estimate = np.nanstd(draws), np.sqrt(np.nanmean((draws - estimate) ** 2))
+    return float(about_mean + _SHARE_OF_SHIFT * (about_estimate - about_mean))
 
 
 def difference(a: Resampled, b: Resampled, *, paired: bool) -> auroc.Difference:
