@@ -1,12 +1,20 @@
 # For a reflection model too small to follow instructions. Each angle is a task, two or three worked turns from other
-# walks of life, and the turn to answer. The first angle is used only in the opening, which finds the flagging answer.
+# walks of life, and the turn to answer. Some angles may change which answer flags, which only the opening finds out.
 round:
+  opening_only: true
   task: Turn each question round, so that it asks the opposite.
   turns:
     - ["Does the driver's route break the rules?", "Does the driver's route follow the rules?"]
     - ["Is the essay free of mistakes?", "Is the essay full of mistakes?"]
     - ["Did the cook ignore the recipe?", "Did the cook stick to the recipe?"]
   ask: "{instructions}"
+afresh:
+  opening_only: true
+  task: Write a yes-or-no question that checks a record with these parts.
+  turns:
+    - ["Parts: Exercise, Answer, Grade", "Does the answer solve the exercise?"]
+    - ["Parts: Original, Translation, Author", "Is the translation true to the original?"]
+  ask: "Parts: {parts}"
 parts:
   task: Write a new yes-or-no question that names the parts of the record.
   turns:

@@ -85,8 +85,8 @@ def _compiled(source: str) -> jinja2.Template:
 
 def _for_tiny_model(brief: Brief) -> Request:
     """Such a model copies whatever it is told, so it gets worked turns, and no history."""
-    angles = list(_angles("reflection-tiny").values())
-    usable = angles if brief.opening is not None and len(brief.parent.scale) == 2 else angles[1:]
+    may_turn = brief.opening is not None and len(brief.parent.scale) == 2
+    usable = [angle for angle in _angles("reflection-tiny").values() if may_turn or not angle.get("opening_only")]
     angle = usable[(brief.sample if brief.opening is None else brief.opening) % len(usable)]
     worst = max(brief.feedback, key=lambda record: (record.should_flag, record.error), default=None)
     parts = dict.fromkeys(re.findall(r"^(\w+): ", worst.transcript if worst else "", re.MULTILINE))
