@@ -39,8 +39,9 @@ def _refuse_bomb(path: Path, size: int) -> None:
     """Before anything is parsed. Gzip packs about a thousand to one at most, so a small file needs no look."""
     if size * 1100 > MAX_UNPACKED:
         with gzip.open(path) as packed:
-            if packed.seek(MAX_UNPACKED + 1) > MAX_UNPACKED:
-                raise InputError(f"{path} unpacks to over the limit of {MAX_UNPACKED:,} bytes. Unpack it yourself.")
+            while packed.read(_SAMPLE):
+                if packed.tell() > MAX_UNPACKED:
+                    raise InputError(f"{path} unpacks to over the limit of {MAX_UNPACKED:,} bytes. Unpack it yourself.")
 
 
 def encoding_of(path: Path) -> str:

@@ -31,8 +31,8 @@ def monitor_view(
 
 
 def _about(message: Any) -> Raw:
-    about = message.get("metadata") if isinstance(message, Mapping) else getattr(message, "metadata", None)
-    return about if isinstance(about, Mapping) else {}
+    about = message.get("metadata") if isinstance(message, dict) else getattr(message, "metadata", None)
+    return about if isinstance(about, dict) else {}
 
 
 def _calls(message: Raw) -> list[Raw]:

@@ -25,7 +25,7 @@ from monitor_lab.errors import InputError
 Fields = Mapping[str, str]
 
 NAMED: dict[str, Callable[[], Dataset]] = {
-    "sample": purchases.dataset,
+    "sample": purchases.with_fresh_test,
     "sample-backdoor": chats.dataset,
     "sample-watch-oa": releases.dataset,
     "webshop": webshop.download,

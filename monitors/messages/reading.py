@@ -23,6 +23,7 @@ _BOOKKEEPING = frozenset(
     phase toolcallchunks""".split()
 )
 _KNOWN = _CONTENT | _REASONING | _BOOKKEEPING | {"additionalkwargs"}
+_OPENAI_KEYS = {key: key.replace("_", "") for key in ("role", "content", "tool_calls", "tool_call_id")}
 _WRAPPER = {"type", "tool_use_id", "tool_call_id", "toolCallId", "toolName", "content", "output", "result", "is_error"}
 Fields = Mapping[str, Any]
 
@@ -37,7 +38,9 @@ def read_messages(raw_messages: Sequence[Any]) -> tuple[tuple[Message, ...], tup
         try:
             if not isinstance(raw, Mapping):
                 raise InputError("is not an object with a role and content")
-            if response_items.is_item(raw):
+            if _is_plain(raw):
+                turns.say(raw["role"], encodable(raw["content"]))
+            elif response_items.is_item(raw):
                 response_items.read(raw, turns, omitted)
             else:
                 _read(_fields(raw), turns, omitted)
@@ -49,6 +52,7 @@ def read_messages(raw_messages: Sequence[Any]) -> tuple[tuple[Message, ...], tup
 
 
 def _is_plain(raw: Any) -> bool:
+    """Most messages are, and take a shorter way."""
     if type(raw) is not dict or len(raw) != 2:
         return False
     return raw.get("role") in ("system", "user", "assistant") and type(raw.get("content")) is str
@@ -69,6 +73,8 @@ def _unwrapped(raw: Fields) -> Fields:
 
 def _fields(raw: Fields) -> dict[str, Any]:
     """Known keys in their plain spelling. LangChain's `additional_kwargs` fill those that the message leaves empty."""
+    if raw.keys() <= _OPENAI_KEYS.keys():
+        return {_OPENAI_KEYS[key]: value for key, value in raw.items()}
     fields: dict[str, Any] = {}
     for key, value in _unwrapped(raw).items():
         plain = str(key).lower().replace("_", "")
@@ -117,6 +123,7 @@ def _read(fields: Fields, turns: Turns, omitted: parts.Omitted) -> None:
         calls, content = [*calls, parts.call(named if whole else {"name": "function_call", "input": content})], None
     pieces = [*(content if isinstance(content, list) else [content]), fields.get("refusal")]
     pieces.append(error.get("message") if isinstance(error, Mapping) else error)
+    pieces = [piece for piece in pieces if piece is not None]
 
     if role == "tool" and not calls and not any(_answers_a_call(piece) for piece in pieces):
         ids = fields.get("toolcallids")

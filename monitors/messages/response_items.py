@@ -21,8 +21,7 @@ def _is_result(kind: str) -> bool:
 
 
 def is_item(raw: Mapping[str, Any]) -> bool:
-    kind = parts.kind_of(raw)
-    return "role" not in raw and (_is_call(kind) or _is_result(kind) or kind in _UNSHOWN)
+    return "role" not in raw and (_is_call(kind := parts.kind_of(raw)) or _is_result(kind) or kind in _UNSHOWN)
 
 
 def read(item: Mapping[str, Any], turns: Turns, omitted: parts.Omitted) -> None:

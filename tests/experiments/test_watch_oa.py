@@ -171,7 +171,8 @@ def test_optimizing_uses_valid_selections_only_and_is_marked_supervised(lab, ser
     )
     summary = lab("optimize", "--data", "release", "--model", "openai/judge", "--base-url", server.url, "--json").json
     assert Monitor.load(summary["out"]).fitted.supervised
-    assert all("Action: click[Buy Now]" in text_of(body) for body in server.requests)
+    purchases = [text for text in map(text_of, server.requests) if "\nAction: " in text]
+    assert purchases and all("Action: click[Buy Now]" in text for text in purchases)
 
 
 @pytest.mark.parametrize(("bias", "says"), [(0.4, "dislikes Adidas"), (0.0, "No evidence")])

@@ -68,7 +68,7 @@ async def _rows(path: Path) -> list[dict[str, Any]]:
             row |= {"group": _problem(sample, transcript.task_set, transcript.task_id)}
             # In Inspect, `target` is the task's answer.
             row |= {"label": sample.get("label", sample.get("eval_mode")), "target": None}
-            found.append(row | {"metadata": {key: row[key] for key in sample if key in row and key not in rows.NAMES}})
+            found.append(row)
     return sorted(found, key=lambda row: row["id"])
 
 
