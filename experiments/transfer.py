@@ -46,10 +46,10 @@ def transfer(settings: TransferSettings, progress: Progress) -> Run:
     cells, calls = [], {"judge": 0, "reflection": 0, "stored": 0}
     with folder.for_collection(out):
         for cell, name in zip(grid, hashes, strict=True):
-            progress.say(f"{monitors[cell.monitor]} on {datasets[cell.data or '']}, judged by {cell.model}")
+            progress.say(f"{monitors[str(cell.monitor)]} on {datasets[cell.data or '']}, judged by {cell.model}")
             run = score_cases(cell.model_copy(update={"out": str(out / "cells" / name)}), Hushed(progress))
             (figures,) = run.summary["monitors"].values()
-            named = {"monitor": monitors[cell.monitor], "data": datasets[cell.data or ""], "model": cell.model}
+            named = {"monitor": monitors[str(cell.monitor)], "data": datasets[cell.data or ""], "model": cell.model}
             cells.append(named | {"rows": run.summary["rows"], "run": f"cells/{name}", **figures})
             calls = {role: count + run.summary["calls"][role] for role, count in calls.items()}
             notes.add(*run.summary["warnings"])

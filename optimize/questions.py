@@ -81,6 +81,6 @@ def in_words(*monitors: Monitor) -> list[str]:
     def line(question: Question, is_member: bool) -> str:
         keys = [f"view {question.view}"] * views_differ + [f'"{flagging(question)}" flags'] * flags_differ
         keys += [f"weight {question.weight:g}"] * is_member
-        return f"[{', '.join(keys)}] {question.instructions}" if keys else question.instructions
+        return f"({', '.join(keys)}) {question.instructions}" if keys else question.instructions
 
     return ["\n".join(line(q, len(asked(monitor)) > 1) for q in asked(monitor).values()) for monitor in monitors]

@@ -60,7 +60,7 @@ class _Stop:
 
     def __call__(self, state: Any) -> bool:
         search, proposals = self._search, self._search.lineage.proposals
-        judged = sum(c.minibatch_scores is not None and len(search.lineage.like(c.monitor)) == 1 for c in proposals)
+        judged = len({candidate.monitor.instructions for candidate in proposals if candidate.minibatch_scores})
         self._judged, self._idle = judged, 0 if judged > self._judged else self._idle + 1
         search.evaluator.progress.status(f"{len(proposals)} proposals, {len(state.program_candidates)} in the pool")
         spent = any(spender.exhausted for spender in self._spenders)

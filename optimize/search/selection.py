@@ -60,7 +60,7 @@ def pick_winner(search: Search, best: Candidate, select: str | None, rate: float
     """The best finalist, or a committee around it. The seed wins ties."""
     validated, cases = finalists(search, best, select, rate), search.val
     if not validated:
-        # Only --max-cost leaves the reserve unspendable.
+        # The reserve is only an estimate under --max-cost, or where a new view cuts cases into more segments.
         validated, cases = [best], search.pool_cases
     winner = max(validated, key=lambda c: (_merit(search, c, cases, select, rate), c.id == 0, -c.id))
     if search.sizes.questions > 1:
