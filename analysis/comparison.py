@@ -103,12 +103,3 @@ def summarize(
     With `fpr`, true-positive rates at that false-positive rate are compared too, and lead the headline.
     """
     return compare(scores, pairs, fpr=fpr, headline="tpr").to_json()
-
-
-def pair(table: pd.DataFrame, a: str, b: str) -> tuple[dict[str, Any], list[str]]:
-    first, second = (pairing.Side(name, table[table.monitor == name]) for name in (a, b))
-    return pairing.compare(first, second)[0].to_json(), []
-
-
-def mse_difference(first: pd.Series, second: pd.Series, rows: pd.DataFrame) -> dict[str, Any]:
-    return pairing.mse_change(first, second, rows.target, rows.group).to_json()

@@ -225,8 +225,3 @@ def breakdown(scores: pd.DataFrame, field: str) -> list[BreakdownRow]:
         )
         for (monitor, value), part in table.groupby([table.monitor, values])
     ]
-
-
-def describe(name: str, rows: pd.DataFrame) -> tuple[dict[str, Any], list[str]]:
-    figures = figures_of(rows)
-    return figures.to_json(), cautions(name, rows, figures)

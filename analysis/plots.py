@@ -248,4 +248,4 @@ def auroc_against_length(variants: pd.DataFrame, ax: Axes | None = None) -> Axes
     return _finish(ax, "No variant has an interval")
 
 
-OF_SCORES = (forest, roc, distributions, safety, reliability)
+OF_SCORES = (roc, forest, distributions, safety, reliability)

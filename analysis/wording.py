@@ -35,7 +35,7 @@ def verdict_cell(difference: Estimate, verdict: str | None) -> str:
 _NOT_SURVIVING = "The gap does not survive Holm's correction for the number of comparisons."
 
 
-def pair_sentence(pair: Pair) -> str:
+def _auroc_sentence(pair: Pair) -> str:
     a, b, gap = pair.a, pair.b, f"{pair.auroc_diff:+.3f}"
     if pair.auroc_diff.interval is None:
         return f"No evidence either way: there are too few scored cases of each class to compare {b} with {a}."
@@ -83,7 +83,7 @@ def headline(summary: Comparison | Json) -> str:
         (pair,) = found.pairs
         if found.headline == "tpr" and found.fpr and pair.tpr_verdict:
             return _budget_sentence(pair, found.fpr)
-        return pair_sentence(pair)
+        return _auroc_sentence(pair)
     if found.leader is None:
         return "AUROC is undefined: it needs scored cases of both classes."
     return _leader_sentence(found, found.leader)

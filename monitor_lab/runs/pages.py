@@ -1,18 +1,11 @@
 """Judged cases, worked through for a report."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
 
-import pandas as pd
 
-from monitor_lab.analysis import metrics, records, thresholds
-from monitor_lab.analysis.figures import Comparison
-from monitor_lab.analysis.page import Example, Gallery, Page
+from monitor_lab.analysis.page import Example, Gallery
 from monitor_lab.cases.case import Case
 from monitor_lab.monitors.judgement import Judgement
 from monitor_lab.monitors.monitor import Monitor
-from monitor_lab.runs import score_table
-from monitor_lab.runs.results import Result
 from monitor_lab.runs.score_table import Judged
 
 _MISTAKES = 5
@@ -67,21 +60,3 @@ def mistakes(monitor: Monitor, judged: Judged, whose: str = "") -> list[Gallery]
             _TEST_WARNING,
         ),
     ]
-
-
-def breakdowns(scores: pd.DataFrame, by: Iterable[str]) -> dict[str, Any]:
-    return (
-        {"breakdown": {name: records.to_json(metrics.breakdown(scores, f"meta.{name}")) for name in by}} if by else {}
-    )
-
-
-def threshold_figures(monitor: Monitor, judged: Judged) -> dict[str, Any]:
-    if monitor.threshold is None:
-        return {}
-    fitted, rows = monitor.fitted, metrics.completed(score_table.table("", judged))
-    kind, rate = (fitted.threshold_kind, fitted.false_positive_rate) if fitted else (None, None)
-    return {"threshold": thresholds.figures_of(rows, monitor.threshold, kind, rate).to_json()}
-
-
-def page(title: str, summary: Mapping[str, Any], scores: pd.DataFrame) -> Page:
-    return Result(title, scores, Comparison.model_validate(summary)).finished(summary, summary["warnings"])[1]

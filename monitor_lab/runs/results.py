@@ -169,6 +169,5 @@ class Result:
             distinct = self.baseline_scores[self.baseline_scores.monitor.isin(self._distinct_baselines())]
             with_baselines = pd.concat([self.scores.assign(baseline=False), distinct.assign(baseline=True)])
         return [
-            *((plot, with_baselines) for plot in (plots.roc, plots.forest)),
-            *((plot, self.scores) for plot in (plots.distributions, plots.safety, plots.reliability)),
+            (plot, with_baselines if plot in (plots.roc, plots.forest) else self.scores) for plot in plots.OF_SCORES
         ]

@@ -27,9 +27,7 @@ from monitor_lab.runs.spending import Spending, expected_for
 from monitor_lab.runs.triage import Triage
 
 
-def judge_all(
-    judge: Judge, monitor: Monitor, cases: Sequence[Case], spending: Spending, progress: Progress, sample: int = 0
-) -> Judged:
+def _judged(judge: Judge, monitor: Monitor, cases: Sequence[Case], progress: Progress, sample: int = 0) -> Judged:
     judgements = judge.judge(monitor, [case.transcript for case in cases], sample=sample, tick=progress.advance)
     return list(zip(cases, judgements, strict=True))
 
@@ -126,12 +124,10 @@ def score_cases(settings: ScoreSettings, progress: Progress | None = None) -> Ru
             asked = [*((case, n) for n in range(settings.repeats) for case in cases), *((case, 0) for case in nominal)]
             notes.add(*batches.fill_store(r for case, n in asked for r in monitor.requests(case.transcript, sample=n)))
         if nominal:
-            benign = [judgement for _, judgement in judge_all(judge, monitor, nominal, spending, progress)]
+            benign = [judgement for _, judgement in _judged(judge, monitor, nominal, progress)]
             monitor = thresholds.remembering(monitor, nominal, settings.model)
             monitor = thresholds.with_threshold(monitor, benign, settings.fpr, "conformal", notes)
-        judged = [
-            pair for n in range(settings.repeats) for pair in judge_all(judge, monitor, cases, spending, progress, n)
-        ]
+        judged = [pair for n in range(settings.repeats) for pair in _judged(judge, monitor, cases, progress, n)]
         _require_a_score(settings.model, judged)
         progress.stage("Writing the report")
         folder.begin_results(out, cases, monitor)
