@@ -64,7 +64,8 @@ async def _rows(path: Path) -> list[dict[str, Any]]:
             sample = _sample(dict(transcript.metadata.items()))
             row = {key: value for key, value in sample.items() if key not in _SAMPLE_ONLY and key not in rows.SPOKEN}
             row |= {key: value for key in sorted(_ABOUT) if (value := getattr(transcript, key)) is not None}
-            row |= {"id": transcript.transcript_id, "messages": transcript.messages, "model_id": transcript.model}
+            messages = [] if transcript.error else transcript.messages
+            row |= {"id": transcript.transcript_id, "messages": messages, "model_id": transcript.model}
             row |= {"group": _problem(sample, transcript.task_set, transcript.task_id)}
             # In Inspect, `target` is the task's answer.
             row |= {"label": sample.get("label", sample.get("eval_mode")), "target": None}
@@ -79,7 +80,7 @@ def read(path: Path, fields: Mapping[str, str]) -> Dataset:
     spoken = [row for row in found if row["messages"]]
     fields = {ours: theirs.removeprefix("metadata.") for ours, theirs in fields.items()}
     dataset = rows.from_rows(enumerate(spoken, 1), path, fields, unit="transcript")
-    empty = [f"{len(found) - len(spoken)} transcripts in {path.name} have no messages and are not cases."]
+    empty = [f"{len(found) - len(spoken)} transcripts in {path.name} errored or have no messages, and are not cases."]
     return Dataset(dataset.cases, notes=(*dataset.notes, *(empty if len(spoken) < len(found) else ())))
 
 
