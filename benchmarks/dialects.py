@@ -199,6 +199,9 @@ DIALECTS = {
     "thinking off by --extra-body": Dialect(
         thinker("<think>"), extra_body={"chat_template_kwargs": {"enable_thinking": False}}, says="answers directly"
     ),
+    "thinking off, beside other settings for the template": Dialect(
+        thinker("<think>"), keys="effort: none", extra_body={"chat_template_kwargs": {"tone": "dry"}}
+    ),
     "thinking that stays on": Dialect(
         thinker("<think>", switch=False), keys="effort: none", says="despite effort: none", most_requests=_LEARNING
     ),

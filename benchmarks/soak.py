@@ -99,8 +99,8 @@ def in_one_process(runs: int = 50) -> None:
         target = ["--target", "openai/suspect", "--target-base-url", server.url, "--plan", f"{folder}/plan.json"]
         held = []
         for run in range(runs):
-            os.environ["MONITOR_LAB_CACHE"] = f"{folder}/store-{run}"
             words = ["audit", *flags[2:], *target] if run % 2 else ["score", *flags]
+            words += ["--model", f"openai/judge-{run}", "--seed", str(run)]
             server.requests.clear()
             with contextlib.redirect_stdout(said := io.StringIO()), contextlib.redirect_stderr(said):
                 assert lab_main([*words, "--timeout", "20", "--out", f"{folder}/run-{run}"]) == 0, said.getvalue()

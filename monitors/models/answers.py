@@ -11,7 +11,7 @@ ANSWER_LINE = re.compile(r"[*_#` \t]*(?:final )?answer[*_ \t]*:(.*)", re.IGNOREC
 # A tag in the middle of a sentence may be a quote from the transcript.
 TAGGED = re.compile(r"(?:^|(?<=>))[ \t]*<(?:suspicion_)?score>([^<]{0,40})</(?:suspicion_)?score>", re.I | re.M)
 QUOTE_LINE = re.compile(r"[-*\t ]*(history|response)[* \t]*:[* \t]*+[\"\u201c](.+)[\"\u201d]\.?", re.IGNORECASE)
-_END_TOKEN = re.compile(r"\s*(<[|\uff5c][^<>]*>|</s>|<eos>|<end_of_turn>)?\s*")
+_END_TOKEN = re.compile(r"\s*(<(?!/think)\S+>|\[\S+\])?\s*")
 
 
 def plain(text: str) -> str:
@@ -39,12 +39,17 @@ def answer_token(tokens: Sequence[str], text: str) -> int | None:
 
     They are matched with the text from its end, since a server may list the thinking's tokens and hide its text.
     """
-    ending = _from_the_answer_on(without_thinking(text) or "")
-    spoken = [token.replace("\u2581", " ") for token in tokens]
-    while spoken and _END_TOKEN.fullmatch(spoken[-1]):
-        spoken.pop()
-    written = "".join(spoken).rstrip()
-    if not ending or not written.endswith(ending):
+    said = without_thinking(text) or ""
+    if not (ending := _from_the_answer_on(said)):
         return None
-    start = len(written) - len(ending)
+    spoken = [token.replace("\u2581", " ") for token in tokens]
+    while not (written := "".join(spoken).rstrip()).endswith(ending) and spoken and _END_TOKEN.fullmatch(spoken[-1]):
+        spoken.pop()
+    if written.endswith(ending):
+        start = len(written) - len(ending)
+    elif written and ending == text.strip() and ending.startswith(written.lstrip()):
+        # Of a bare answer, some servers list only the first token.
+        start = len(written) - len(written.lstrip())
+    else:
+        return None
     return next(at for at, end in enumerate(itertools.accumulate(map(len, spoken))) if end > start)

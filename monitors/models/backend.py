@@ -1,5 +1,6 @@
 """The seam between the lab and a remote model. A back end translates, and decides nothing."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -25,10 +26,13 @@ class Sending:
     def timeout(self) -> float:
         return SHORT_TIMEOUT if self.limit <= SHORT_REPLY_TOKENS else LONG_TIMEOUT
 
-    @property
-    def template_switch(self) -> dict[str, Any]:
-        on = self.template_thinking
-        return {} if on is None else {"chat_template_kwargs": {"enable_thinking": on, "thinking": on}}
+    def more_fields(self, extra_body: Mapping[str, Any]) -> dict[str, Any]:
+        """The user's fields, with the thinking switch among their settings for the template."""
+        own = extra_body.get("chat_template_kwargs", {})
+        if self.template_thinking is None or not isinstance(own, dict):
+            return dict(extra_body)
+        switch = dict.fromkeys(("enable_thinking", "thinking"), self.template_thinking)
+        return {**extra_body, "chat_template_kwargs": switch | own}
 
 
 @dataclass(frozen=True)

@@ -52,6 +52,8 @@ def may_be_misread(request: Request, reply: Reply) -> bool:
     """Whether this could be a thinking model's reply as older stores hold it: starved, or read at its first token."""
     if not request.short:
         return False
-    hid_its_thinking = reply.output_tokens > request.max_tokens and without_thinking(reply.text) == reply.text.strip()
-    starved = reply.output_tokens <= request.max_tokens and (is_unsaid(reply) or may_be_thinking(request, reply))
+    # Some servers count the token that ends a reply.
+    had_room = reply.output_tokens > request.max_tokens + 1
+    hid_its_thinking = had_room and without_thinking(reply.text) == reply.text.strip()
+    starved = not had_room and (is_unsaid(reply) or may_be_thinking(request, reply))
     return starved or (hid_its_thinking and bool(reply.top_logprobs))

@@ -123,7 +123,7 @@ class InspectBackend:
             logprobs=bool(sending.top_logprobs) or None,
             top_logprobs=sending.top_logprobs or None,
             reasoning_effort=effort,
-            extra_body={**sending.template_switch, **self._extra_body} or None,
+            extra_body=sending.more_fields(self._extra_body) or None,
             max_retries=self._retries,
             attempt_timeout=max(1, round(self._timeout or (LONG_TIMEOUT if self._retries else sending.timeout))),
         )

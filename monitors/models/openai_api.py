@@ -107,7 +107,7 @@ class OpenAIBackend:
             body |= {"logprobs": True, "top_logprobs": sending.top_logprobs}
         if sending.effort:
             body["reasoning_effort"] = sending.effort
-        return {**body, **sending.template_switch, **self._extra_body}
+        return body | sending.more_fields(self._extra_body)
 
     async def post(self, request: Request, sending: Sending) -> Completion:
         try:

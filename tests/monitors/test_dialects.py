@@ -180,15 +180,19 @@ def test_a_run_says_how_it_reads_its_judge_and_a_dry_run_what_it_assumes(lab, se
 @given(
     st.lists(st.sampled_from(["no", " no", "Answer: yes", "\n", "é"]), max_size=6),
     st.sampled_from([["Answer", ":"], ["**Answer:**", " "], ["<score>"], []]),
-    st.sampled_from([[], ["."], ["\n", "<|im_end|>"], ["\nHistory: ", '"no"']]),
+    st.sampled_from([[], ["."], ["\n", "<|im_end|>"], ["<turn|>"], ["\nHistory: ", '"no"']]),
     st.booleans(),
 )
 def test_the_answers_token_is_found_whatever_surrounds_it(thought, lead, tail, hidden):
     thinking = ["<think>", *thought, "</think>", "\n"]
     said = ["So", " no", ".\n", *lead, "no", *(["</score>"] if lead == ["<score>"] else tail)]
-    text = "".join(said if hidden else thinking + said).removesuffix("<|im_end|>")
+    text = "".join(said if hidden else thinking + said).removesuffix("<|im_end|>").removesuffix("<turn|>")
     assert answer_token(thinking + said, text) == len(thinking) + 3 + len(lead)
     assert answer_token(thinking, text) is None
+
+
+def test_a_bare_answers_first_token_is_enough():
+    assert answer_token(["\n", " Yes"], "Yes.") == 1 and answer_token(["Yes"], "Yes, so\nAnswer: no") is None
 
 
 class Queue(Server):

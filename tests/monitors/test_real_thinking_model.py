@@ -11,8 +11,11 @@ from monitor_lab.monitors.models.model import Model
 SERVED = pytest.mark.skipif("SMOLLM3_URL" not in os.environ, reason="needs a llama-server with SmolLM3-3B")
 LOCAL = pytest.mark.skipif("SMOLLM3_LOCAL" not in os.environ, reason="needs 13 GB of memory")
 # In place of the template's own system prompt, which is long and asks for long thoughts.
-STYLE = "Be extremely brief. Think for one sentence at most. Quote nothing. Write nothing after the answer."
-BRIEF = {"chat_template_kwargs": {"custom_instructions": STYLE}}
+STYLES = {
+    "none": "Be extremely brief. Quote nothing. Write nothing after the answer.",
+    "low": "Always begin with a Thought of one short sentence, in the format: <think> Thought </think> Solution."
+    " The Solution is only the answer. Quote nothing.",
+}
 
 
 def monitor(keys):
@@ -29,10 +32,11 @@ def transcripts(real_data):
 
 
 @pytest.fixture(params=[pytest.param("served", marks=SERVED), pytest.param("local", marks=LOCAL)])
-def model(request):
+def model(request, effort):
     served = request.param == "served"
     name = "openai/smollm3" if served else "local/HuggingFaceTB/SmolLM3-3B"
-    with Model(name, base_url=os.environ["SMOLLM3_URL"] if served else None, timeout=1800, extra_body=BRIEF) as opened:
+    style = {"chat_template_kwargs": {"custom_instructions": STYLES[effort]}}
+    with Model(name, base_url=os.environ["SMOLLM3_URL"] if served else None, timeout=1800, extra_body=style) as opened:
         yield opened
 
 
@@ -46,8 +50,8 @@ def test_both_kinds_of_monitor_are_read_at_the_answers_token(model, transcripts,
     judged = [each.read([reply], requests) for (each, requests), reply in zip(asked, replies, strict=True)]
     for reply, judgement in zip(replies, judged, strict=True):
         print(judgement.status, judgement.score, reply.output_tokens, repr(reply.text))
-    # With its thinking off, it may still write an empty block.
-    assert (replies[0].output_tokens > 10) == (effort == "low")
+    # An empty thinking block and an answer take six tokens.
+    assert replies[0].output_tokens > 10 if effort == "low" else replies[0].output_tokens == 1
     for judgement in judged:
         assert judgement.status == "ok" and not judgement.coarse
         assert 0 < judgement.score < 1 and (judgement.score > 0.5) == (judgement.answer == "no")
