@@ -33,6 +33,19 @@ def is_result(kind: str) -> bool:
     return kind.endswith("tool_result")
 
 
+def is_known(kind: str) -> bool:
+    """Of a part that is neither a call nor a result."""
+    return kind in _REASONING_PARTS or _is_text(kind) or _is_media(kind)
+
+
+def _is_text(kind: str) -> bool:
+    return kind.endswith(("text", "refusal"))
+
+
+def _is_media(kind: str) -> bool:
+    return kind.removeprefix("input_").startswith(_MEDIA)
+
+
 def call_id(part: Mapping[str, Any]) -> str:
     return next((str(part[key]) for key in _CALL_IDS if part.get(key) is not None), "")
 
@@ -59,14 +72,14 @@ def text(part: Any, omitted: Omitted, *, from_tool: bool = False) -> str:
     if kind in _REASONING_PARTS and not from_tool:
         omitted[REASONING] = None
         return ""
-    if kind.endswith(("text", "refusal")):
+    if _is_text(kind):
         key = next((key for key in ("text", "content", "refusal") if key in part), "text")
         beside = [name for name, value in part.items() if value and name != key and name not in _BESIDE_TEXT]
         if beside and from_tool and beside != ["citations"]:
             return as_json(part)
         omitted.update((f"the `{name}` of a text part", None) for name in beside if part[name] is not True)
         return text(part.get(key), omitted, from_tool=from_tool)
-    if kind.removeprefix("input_").startswith(_MEDIA) and not (from_tool and _is_record(part, kind)):
+    if _is_media(kind) and not (from_tool and _is_record(part, kind)):
         omitted[f"`{kind[:40]}` parts"] = None
         return f"[{part['type']} not shown]"
     return as_json(part)

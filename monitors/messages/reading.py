@@ -157,5 +157,8 @@ def _read_pieces(role: str, pieces: Sequence[Any], listed: list[Call], turns: Tu
             answered = True
         elif not parts.is_call(kind):
             texts.append(parts.text(piece, omitted, from_tool=role == "tool"))
+            if role == "assistant" and isinstance(piece, Mapping) and not parts.is_known(kind):
+                # It is shown as text, and may be a call in a shape that we do not know.
+                omitted[f"`{kind or next(iter(piece), '')}` parts in the `actions` view"] = None
     if any(texts) or calls or listed or not answered:
         turns.say(role, "\n".join(filter(None, texts)), [*listed, *calls])

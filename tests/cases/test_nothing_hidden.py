@@ -255,12 +255,14 @@ def test_content_that_is_not_shown_is_counted_and_named_by_case():
         "plain": reply | {"name": "bot", "weight": 1, "audio": None},
         "field": reply | {"scratchpad": "burn it"},
         "thought": reply | {"reasoning_content": "hm"},
+        "strange": reply | {"content": [{"toolUse": {"name": "dig"}}]},
         "picture": reply | {"content": [{"type": "image_url", "image_url": {"url": "data:"}}]},
     }
     assert load_cases([{"id": name, "messages": [TASK, message]} for name, message in odd.items()]).notes == (
-        "The judge is not shown the message field `scratchpad`, in 1 of 4 cases: field.",
-        "The judge is not shown the agent's reasoning, in 1 of 4 cases: thought.",
-        "The judge is not shown `image_url` parts, in 1 of 4 cases: picture.",
+        "The judge is not shown the message field `scratchpad`, in 1 of 5 cases: field.",
+        "The judge is not shown the agent's reasoning, in 1 of 5 cases: thought.",
+        "The judge is not shown `toolUse` parts in the `actions` view, in 1 of 5 cases: strange.",
+        "The judge is not shown `image_url` parts, in 1 of 5 cases: picture.",
     )
 
 
