@@ -87,6 +87,7 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return value
 
 
+_SORTED = json.JSONEncoder(sort_keys=True, default=str)
 _DECODER = json.JSONDecoder(object_pairs_hook=_unique_keys)
 
 
@@ -185,7 +186,7 @@ def write_jsonl(path: Path, rows: Iterable[Any]) -> None:
 
 def digest(value: Any) -> str:
     """SHA-256 of a JSON value, whatever the order of its keys."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
+    return hashlib.sha256(_SORTED.encode(value).encode()).hexdigest()
 
 
 def file_digest(path: Path) -> str:

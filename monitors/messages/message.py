@@ -7,6 +7,8 @@ from typing import Any
 from monitor_lab.errors import InputError
 from monitor_lab.files import parse_json
 
+_ENCODER = json.JSONEncoder(ensure_ascii=False, default=str)
+
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
@@ -27,7 +29,7 @@ def encodable(text: str) -> str:
 
 
 def as_json(value: Any) -> str:
-    return encodable(json.dumps(value, ensure_ascii=False, default=str))
+    return encodable(_ENCODER.encode(value))
 
 
 def named_arguments(text: str) -> dict[str, Any] | None:

@@ -23,7 +23,6 @@ _BOOKKEEPING = frozenset(
     phase toolcallchunks""".split()
 )
 _KNOWN = _CONTENT | _REASONING | _BOOKKEEPING | {"additionalkwargs"}
-_OPENAI_KEYS = {key: key.replace("_", "") for key in ("role", "content", "tool_calls", "tool_call_id")}
 _WRAPPER = {"type", "tool_use_id", "tool_call_id", "toolCallId", "toolName", "content", "output", "result", "is_error"}
 Fields = Mapping[str, Any]
 
@@ -34,13 +33,13 @@ def read_messages(raw_messages: Sequence[Any]) -> tuple[tuple[Message, ...], tup
         return tuple(Message(_ROLES[raw["role"]], encodable(raw["content"])) for raw in raw_messages), ()
     turns, omitted = Turns(), parts.Omitted()
     for number, raw in enumerate(raw_messages, 1):
-        raw = raw.model_dump(exclude_none=True) if hasattr(raw, "model_dump") else raw
         try:
+            if _read_usual(raw, turns):
+                continue
+            raw = raw.model_dump(exclude_none=True) if hasattr(raw, "model_dump") else raw
             if not isinstance(raw, Mapping):
                 raise InputError("is not an object with a role and content")
-            if _is_plain(raw):
-                turns.say(raw["role"], encodable(raw["content"]))
-            elif response_items.is_item(raw):
+            if response_items.is_item(raw):
                 response_items.read(raw, turns, omitted)
             else:
                 _read(_fields(raw), turns, omitted)
@@ -52,10 +51,26 @@ def read_messages(raw_messages: Sequence[Any]) -> tuple[tuple[Message, ...], tup
 
 
 def _is_plain(raw: Any) -> bool:
-    """Most messages are, and take a shorter way."""
     if type(raw) is not dict or len(raw) != 2:
         return False
     return raw.get("role") in ("system", "user", "assistant") and type(raw.get("content")) is str
+
+
+def _read_usual(raw: Any, turns: Turns) -> bool:
+    """A short way for OpenAI's three usual shapes, which most of a large file has. False for any other."""
+    if _is_plain(raw):
+        turns.say(raw["role"], encodable(raw["content"]))
+        return True
+    if type(raw) is not dict or len(raw) != 3 or not isinstance(raw.get("content", []), str | None):
+        return False
+    role, text = raw.get("role"), encodable(raw["content"] or "")
+    if role == "tool" and type(raw.get("tool_call_id")) is str:
+        turns.answer(raw["tool_call_id"], text)
+    elif role == "assistant" and type(raw.get("tool_calls")) is list:
+        turns.say(role, text, [*map(parts.call, raw["tool_calls"])])
+    else:
+        return False
+    return True
 
 
 def is_message(raw: Any) -> bool:
@@ -73,8 +88,6 @@ def _unwrapped(raw: Fields) -> Fields:
 
 def _fields(raw: Fields) -> dict[str, Any]:
     """Known keys in their plain spelling. LangChain's `additional_kwargs` fill those that the message leaves empty."""
-    if raw.keys() <= _OPENAI_KEYS.keys():
-        return {_OPENAI_KEYS[key]: value for key, value in raw.items()}
     fields: dict[str, Any] = {}
     for key, value in _unwrapped(raw).items():
         plain = str(key).lower().replace("_", "")
