@@ -85,7 +85,7 @@ def _committee_forecast(study: Study, search: Search, winner: Candidate) -> Comm
     scorer, cases = search.scorer, search.pool_cases
     usable = (c.monitor for c in search.lineage if c.fate not in UNUSABLE)
     rivals = [monitor for monitor in usable if len(search.evaluator.covered(monitor, cases)) == len(cases)]
-    monitor = committee.assemble(scorer, winner.monitor, rivals, cases, _FORECAST_QUESTIONS)
+    monitor = committee.assemble(scorer, [winner.monitor, *rivals], cases, _FORECAST_QUESTIONS, keep_first=False)
     old, new = (area_of(scorer.judged(option, cases)) for option in (alone(lead(winner.monitor)), monitor))
     usage = expected_for(monitor, cases, len(cases), study.judge.model)
     dollars = cost(study.judge.model, usage)

@@ -6,7 +6,7 @@ import numpy as np
 
 from monitor_lab.analysis.curves import Ranking, share_at
 from monitor_lab.cases.case import Case
-from monitor_lab.optimize.questions import alone, asked, bare, identity, together
+from monitor_lab.optimize.questions import asked, bare, identity
 from monitor_lab.optimize.search import committee
 from monitor_lab.optimize.search.candidates import KEPT, Candidate, Fate
 from monitor_lab.optimize.search.objectives import NAMED
@@ -15,16 +15,13 @@ from monitor_lab.optimize.search.scorer import area_of, worst_cased
 from monitor_lab.optimize.search.state import Search
 
 
-def with_committee(search: Search, first: Candidate, rivals: Sequence[Candidate], cases: Sequence[Case]) -> Candidate:
-    """`first`, or a committee of its best question and others. A seed's own named questions stay together."""
-    monitors, start = [candidate.monitor for candidate in (first, *rivals)], first.monitor
-    if len(asked(start)) > 1 and len(asked(search.seed.monitor)) < min(2, search.sizes.questions):
-        best = max(asked(start).values(), key=lambda question: search.scorer.merit(alone(question), cases))
-        start = together(start, [best])
-    monitor = committee.assemble(search.scorer, start, monitors, cases, search.sizes.questions)
+def with_committee(
+    search: Search, first: Candidate, rivals: Sequence[Candidate], cases: Sequence[Case], *, keep_first: bool = False
+) -> Candidate:
+    """The committee, or single question, that these candidates' questions make. A seed's own stay together."""
+    monitors, keep_first = [c.monitor for c in (first, *rivals)], keep_first or len(asked(search.seed.monitor)) > 1
+    monitor = committee.assemble(search.scorer, monitors, cases, search.sizes.questions, keep_first=keep_first)
     members = {bare(question) for question in asked(monitor).values()}
-    if members == {question for question, _ in identity(first.monitor)} and start is not first.monitor:
-        monitor = max(first.monitor, monitor, key=lambda option: search.scorer.merit(option, cases))
     if search.lineage.like(monitor):
         return search.lineage.of(monitor)
     parents = [c for c in (first, *rivals) if members & {question for question, _ in identity(c.monitor)}]
@@ -64,5 +61,5 @@ def pick_winner(search: Search, best: Candidate, select: str | None, rate: float
         validated, cases = [best], search.pool_cases
     winner = max(validated, key=lambda c: (_merit(search, c, cases, select, rate), c.id == 0, -c.id))
     if search.sizes.questions > 1:
-        winner = with_committee(search, winner, validated, cases)
+        winner = with_committee(search, winner, validated, cases, keep_first=select is not None)
     return search.lineage.note(winner, winner=True)

@@ -9,7 +9,8 @@ FIRST_SLICE = 8
 PROPOSALS_A_ROUND = 3
 """Fixed, since results may not depend on --concurrency."""
 _LEAST_POOL = 2 * FIRST_SLICE
-_BUDGET_PER_POOL_CASE = 18
+# Choosing a committee takes more cases than telling whether one rewrite helps.
+_BUDGET_PER_POOL_CASE, _BUDGET_PER_COMMITTEE_CASE = 18, 12
 _BUDGET_PER_WORDING = 120
 _MOST_WORDINGS = 12
 
@@ -73,8 +74,9 @@ def sizes_for(demands: Demands, budget: int | None) -> Sizes:
         )
     judgements = int(budget / demands.requests_a_case)
     spare = int((budget - demands.least_budget) / demands.requests_a_case)
-    pool = cases if demands.whole_validation else min(cases, max(_LEAST_POOL, judgements // _BUDGET_PER_POOL_CASE))
     added = min(demands.added_questions, spare // (2 * cases))
+    affordable = judgements // (_BUDGET_PER_COMMITTEE_CASE if added else _BUDGET_PER_POOL_CASE)
+    pool = cases if demands.whole_validation else min(cases, max(_LEAST_POOL, affordable))
     return Sizes(
         budget,
         pool,
