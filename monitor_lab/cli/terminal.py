@@ -1,6 +1,7 @@
 """Progress on stderr and results on stdout. No text from a transcript or a model is read as markup."""
 
 import contextlib
+import os
 import re
 import shlex
 import sys
@@ -36,11 +37,18 @@ def _text(text: str, style: str = "") -> Text:
     return Text(printable(text), style)
 
 
+class _ProgressConsole(Console):
+    def on_broken_pipe(self) -> None:
+        """The run goes on unheard. Rich would exit, which on a model's thread leaves the run waiting for ever."""
+        self.quiet = True
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+
+
 class LiveProgress(Progress):
     """A live bar on a terminal, and a line now and then in a log. Whatever else prints goes to stderr meanwhile."""
 
     def __init__(self) -> None:
-        self._console = Console(file=sys.stderr, soft_wrap=True)
+        self._console = _ProgressConsole(file=sys.stderr, soft_wrap=True)
         self._bar = rich.progress.Progress(
             rich.progress.TextColumn("{task.description}", markup=False),
             rich.progress.BarColumn(20),

@@ -1,7 +1,5 @@
 """Judged cases, worked through for a report."""
 
-
-
 from monitor_lab.analysis.page import Example, Gallery
 from monitor_lab.cases.case import Case
 from monitor_lab.monitors.judgement import Judgement

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import shlex
 import shutil
@@ -49,12 +50,14 @@ def test_the_tutorials_commands(lab, serve, capsys):
 
 def test_the_notebook_runs_on_a_finished_search(lab, serve, errands, tmp_path, monkeypatch):
     monkeypatch.delenv("MPLBACKEND")
-    summary = lab("optimize", *errands(serve(worlds.World(1.0))), "--budget", 150).json
+    summary = lab("optimize", *errands(serve(worlds.World(1.0))), "--ablate").json
     notebook = nbformat.read(ROOT / "analysis/auroc_comparison.ipynb", 4)
     assert any(cell.get("outputs") for cell in notebook.cells)
     NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-    assert summary["conclusion"] in outputs[0].text and sum("image/png" in o.get("data", {}) for o in outputs) == 3
+    assert summary["conclusion"] in outputs[0].text and sum("image/png" in o.get("data", {}) for o in outputs) == 2
+    shown = "".join(output.get("data", {}).get("text/html", "") for output in outputs)
+    assert all(name in shown for name in ("<img", "seed", "best", "ablated", "transcript length"))
 
 
 def test_a_format_1_run_folder_prompt_file_and_store_still_open(lab, tmp_path):
@@ -83,6 +86,15 @@ def test_help_imports_nothing_heavy_and_completion_knows_every_command(lab):
     assert done.stdout.index("start with these") < done.stdout.index("--budget") < done.stdout.index("--concurrency")
     script = lab("--completion", "bash").out
     assert all(name in script for name in (*COMMANDS, "--reflection-model"))
+
+
+def test_a_run_finishes_when_nobody_reads_its_progress(serve, errands):
+    command = [sys.executable, "-m", "monitor_lab.cli", "score", *errands(serve(worlds.NO_GAIN), 8, False)]
+    unread, stderr = os.pipe()
+    os.close(unread)
+    with open(stderr, "wb") as broken:
+        done = subprocess.run(command, stdout=subprocess.PIPE, stderr=broken, timeout=120)
+    assert done.returncode == 0 and json.loads(done.stdout)["monitors"]["errands"]["scored"] == 8
 
 
 def test_running_the_file_as_a_script_says_how_to_run_it():
