@@ -12,6 +12,7 @@ os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "true")
 
 import dspy
 
+from monitor_lab.monitors.control_arena import monitor_view
 from monitor_lab.monitors.judgement import Judgement
 from monitor_lab.monitors.monitor import Monitor
 from monitor_lab.monitors.question import Question
@@ -19,12 +20,27 @@ from monitor_lab.monitors.transcript import Transcript
 from monitor_lab.optimize.questions import alone, asked, bare
 
 
+Judging = Callable[[Question, Transcript], Judgement]
+
+
 class _Shared:
     """What all copies of a program have in common. DSPy copies a program for each candidate."""
 
-    def __init__(self, monitor: Monitor, judge: Callable[[Question, Transcript], Judgement]) -> None:
-        self.monitor, self.judge = monitor, judge
+    def __init__(self, monitor: Monitor, model: str | None, base_url: str | None) -> None:
+        self.monitor, self._model, self._base_url = monitor, model, base_url
+        self.elsewhere: Judging | None = None
         self.written: dict[tuple[str, str], Question] = {}
+
+    def _deployed(self, question: Question) -> Monitor:
+        return alone(question).model_copy(update={"fitted": self.monitor.fitted})
+
+    def judge(self, question: Question, transcript: Transcript) -> Judgement:
+        if self.elsewhere:
+            return self.elsewhere(question, transcript)
+        return self._deployed(question).score(transcript, model=self._model, base_url=self._base_url)
+
+    async def ajudge(self, question: Question, transcript: Transcript) -> Judgement:
+        return await self._deployed(question).ascore(transcript, model=self._model, base_url=self._base_url)
 
     def __deepcopy__(self, _memo: object) -> "_Shared":
         return self
@@ -56,17 +72,21 @@ class QuestionPredictor(dspy.Predict):
         original = self._shared.monitor.questions[self._name]
         return original.model_copy(update={"instructions": instructions, "calibration": None})
 
-    def forward(self, transcript: Transcript) -> dspy.Prediction:
-        question = self.question_for(self.signature.instructions)
-        found = self._shared.judge(question, transcript)
+    def _traced(self, question: Question, transcript: Transcript, found: Judgement) -> dspy.Prediction:
+        """An optimizer reads the trace, so it holds what the judge saw and said."""
         if dspy.settings.trace is not None and dspy.settings.max_trace_size > 0:
             said = dspy.Prediction(answer=found.answer or found.status, score=found.score, reasoning=found.reasoning)
-            dspy.settings.trace.append((self, {"transcript": question.shown(transcript)}, said))
+            dspy.settings.trace.append((self, {"transcript": alone(question).shown_deciding(transcript, found)}, said))
             del dspy.settings.trace[: -dspy.settings.max_trace_size]
         return dspy.Prediction(judgement=found)
 
+    def forward(self, transcript: Transcript) -> dspy.Prediction:
+        question = self.question_for(self.signature.instructions)
+        return self._traced(question, transcript, self._shared.judge(question, transcript))
+
     async def aforward(self, transcript: Transcript) -> dspy.Prediction:
-        return await asyncio.to_thread(self.forward, transcript)
+        question = self.question_for(self.signature.instructions)
+        return self._traced(question, transcript, await self._shared.ajudge(question, transcript))
 
 
 class MonitorModule(dspy.Module):
@@ -78,17 +98,12 @@ class MonitorModule(dspy.Module):
     def __init__(self, monitor: Monitor | str | Path, *, model: str | None = None, base_url: str | None = None) -> None:
         super().__init__()
         loaded = Monitor.load(monitor)
-
-        def judge(question: Question, transcript: Transcript) -> Judgement:
-            single = alone(question).model_copy(update={"fitted": loaded.fitted})
-            return single.score(transcript, model=model, base_url=base_url)
-
-        self._shared = _Shared(loaded, judge)
+        self._shared = _Shared(loaded, model, base_url)
         self.questions = {name: QuestionPredictor(name, q, self._shared) for name, q in asked(loaded).items()}
 
-    def judged_by(self, judge: Callable[[Question, Transcript], Judgement]) -> None:
+    def judged_by(self, judge: Judging) -> None:
         """Send the questions of this program, and of all its copies, elsewhere."""
-        self._shared.judge = judge
+        self._shared.elsewhere = judge
 
     @property
     def components(self) -> dict[str, str]:
@@ -114,11 +129,15 @@ class MonitorModule(dspy.Module):
         prediction._monitor = monitor
         return prediction
 
+    def _read(self, messages: Transcript | Sequence[Any]) -> Transcript:
+        """The search's own cases have been through their reader already."""
+        return Transcript.of(messages) if self._shared.elsewhere else monitor_view(messages)
+
     def forward(self, messages: Transcript | Sequence[Any]) -> dspy.Prediction:
-        transcript = Transcript.of(messages)
+        transcript = self._read(messages)
         return self._prediction([step(transcript=transcript) for step in self.questions.values()])
 
     async def aforward(self, messages: Transcript | Sequence[Any]) -> dspy.Prediction:
-        transcript = Transcript.of(messages)
+        transcript = self._read(messages)
         steps = (step.acall(transcript=transcript) for step in self.questions.values())
         return self._prediction(await asyncio.gather(*steps))

@@ -1,5 +1,6 @@
 """Views, drafts, committees and the audit budget, and the monitor as a DSPy program."""
 
+import asyncio
 import json
 import re
 from dataclasses import replace
@@ -139,6 +140,7 @@ def test_the_module_is_the_monitor_until_an_optimizer_changes_it(serve):
     assert len(module.predictors()) == 2 and module.deepcopy().monitor == monitor
     said, expected = module(messages=case.transcript.to_openai()), monitor.score(case.transcript, **judge)
     assert (said.score, said.flagged, said.questions) == (expected.score, expected.flagged, expected.questions)
+    assert asyncio.run(module.acall(messages=case.transcript)).score == expected.score
 
 
 def test_a_users_own_gepa_compiles_the_module(serve):
