@@ -8,8 +8,9 @@ from monitor_lab.analysis.records import Estimate
 from monitor_lab.analysis.wording import budget_columns, percent, table_of, verdict_cell
 
 _THRESHOLD_KINDS = {
-    "conformal": "Guaranteed: a new benign case like the nominal ones is flagged at most at the target rate.",
-    "estimate": "An estimate, set on cases that chose the prompt. --nominal DATA gives a guarantee.",
+    "conformal": "The saved threshold flags a new benign case like the nominal ones at most at the target rate.",
+    "estimate": "The saved threshold is an estimate, since the cases that set it also chose the prompt. "
+    "--nominal DATA gives a guarantee.",
 }
 
 
