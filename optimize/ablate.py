@@ -165,6 +165,7 @@ def _ablate(study: Study) -> Run:
         evaluator.budget.reserve = 0
         evaluator.tries((monitor, train) for monitor in monitors.values())
         found = report.described(deliver(study, evaluator, monitors, out), pruner, leaks, monitors, settings.tolerance)
+        found = replace(found, next_steps=[f"monitor-lab score --monitor {out} --data NEW_CASES"])
         return found.finished(study.spending.summary(), study.notes.warnings)
 
     rewrite = expected([*map(reflector.wording.request, briefs)], len(briefs), study.reflection)

@@ -58,7 +58,8 @@ class Study:
 
     @property
     def title(self) -> str:
-        return f"{self.monitor.name} on {self.data.name}, judged by {self.settings.model}"
+        cases = "its own cases" if self.data.name == self.monitor.name else self.data.name
+        return f"{self.monitor.name} on {cases}, judged by {self.settings.model}"
 
     @property
     def judge_is_local(self) -> bool:

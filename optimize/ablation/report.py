@@ -152,12 +152,12 @@ def described(
         monitor_fields=by_split,
         tables=[_split_table(by_split)],
         details=_details(variants, parts, leaks),
-        pictures=[(plots.auroc_against_length, pd.DataFrame(to_json(variants)))],
         leads=True,
     )
+    plot = Section(pictures=[(plots.auroc_against_length, pd.DataFrame(to_json(variants)))])
     verdict = result.verdict
     if delivery.tested and monitors["original"].instructions == monitors["ablated"].instructions:
         verdict = "Ablation removed nothing, so the ablated prompt is the original."
     elif delivery.tested:
         verdict = _loss_sentence(result.comparison.pairs[0], by_split, tolerance)
-    return replace(result.with_sections(section), verdict=verdict, shaded=_shaded(pruner.text, parts))
+    return replace(result.with_sections(section, plot), verdict=verdict, shaded=_shaded(pruner.text, parts))
