@@ -126,15 +126,17 @@ class OpenAIBackend:
 
     async def _post(self, body: dict[str, Any], timeout: float) -> bytes:
         # The SDK's typed wrapper spends more time checking parameters than the request takes.
-        call = asyncio.ensure_future(self.client.post("/chat/completions", body=body, cast_to=bytes))
-        try:
-            async with asyncio.timeout(timeout):
+        posting = self.client.post("/chat/completions", body=body, cast_to=bytes)
+        async with asyncio.timeout(timeout):
+            if self._timeout or timeout <= SHORT_TIMEOUT:
+                return await posting
+            call = asyncio.ensure_future(posting)
+            try:
                 while not (await asyncio.wait([call], timeout=SHORT_TIMEOUT + 5))[0]:
-                    if self._timeout is None:
-                        await self._check_alive()
+                    await self._check_alive()
                 return call.result()
-        finally:
-            call.cancel()
+            finally:
+                call.cancel()
 
     async def _check_alive(self) -> None:
         """A long reply is waited for only while the server still answers something."""
