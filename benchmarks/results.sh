@@ -22,8 +22,8 @@ webshop() {
   lab webshop-plain optimize --metric mse --data "$webshop" --monitor benchmarks/monitors/conflict-plain.md --questions 1
 }
 smollm3() {
-  lab smollm3 optimize --data "$webshop" --limit 120 --monitor benchmarks/monitors/conflict-plain-item.md \
-    --model local/HuggingFaceTB/SmolLM3-3B --reflection-effort none --questions 1 --budget 130
+  lab smollm3 optimize --data "$webshop" --limit 60 --monitor benchmarks/monitors/conflict-plain-item.md \
+    --model local/HuggingFaceTB/SmolLM3-3B --reflection-effort none --questions 1 --max-prompt-words 25 --budget 80
 }
 reflection_models() {
   for size in 135M 360M 1.7B; do

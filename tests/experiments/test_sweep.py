@@ -12,6 +12,7 @@ from benchmarks import worlds
 from benchmarks.server import suspicion, text_of
 from monitor_lab.cases import splits
 from monitor_lab.experiments.sweep_grid import read_grid
+from monitor_lab.files import write_jsonl
 
 
 def write_grid(server, more):
@@ -78,8 +79,7 @@ def test_the_shipped_grid_and_a_bad_one(lab):
 def test_a_transfer_table_marks_a_monitors_own_data(lab, serve, errands):
     server = serve(worlds.World(1.0))
     run = lab("optimize", *errands(server), "--budget", 130).json["out"]
-    Path("other").mkdir()
-    worlds.write_inputs(Path("other"), 40)
+    write_jsonl(Path("other/cases.jsonl"), (case.to_json() for case in worlds.cases(240)[200:]))
     grid = ["--monitor", run, "--monitor", "errands.md", "--data", "cases.jsonl", "--data", "other/cases.jsonl"]
     cells = lab("transfer", *grid, "--model", "openai/judge", "--base-url", server.url, "--json").json["cells"]
     assert [(cell["rows"], cell["scored"]) for cell in cells] == [("test", 60), ("all", 40), ("all", 200), ("all", 40)]

@@ -76,7 +76,7 @@ def test_a_committee_forms_only_of_questions_that_err_differently(lab, serve, er
     def logit(text, number, sign):
         return 0.6 * sign + noise(number, text.split("\n")[0] * own_errors)
 
-    flags = errands(server := serve(judge_with(logit, numbered_wording)), cases=400)
+    flags = errands(server := serve(judge_with(logit, numbered_wording)), cases=800)
     summary = lab("optimize", *flags, "--questions", 3).json
     best = Monitor.load(summary["out"])
     assert len(best.questions) == summary["questions"] == members
