@@ -69,7 +69,9 @@ def _finish(ax: Axes, otherwise: str, left_out: int = 0) -> Axes:
         below = offset_copy(ax.transAxes, ax.figure.figure, y=-34, units="points")
         title = f"The best by AUROC; {left_out} more are not drawn" if left_out > 0 else None
         place: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below}
-        ax.legend(**place, ncols=2, frameon=False, fontsize="small", title=title, title_fontsize="small")
+        ax.legend(
+            **place, ncols=2, columnspacing=1, frameon=False, fontsize="small", title=title, title_fontsize="small"
+        )
     else:
         ax.text(0.5, 0.5, otherwise, ha="center", transform=ax.transAxes)
     return ax

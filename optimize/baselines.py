@@ -76,7 +76,8 @@ def _beats_chance(baseline: Baseline) -> bool:
 
 def shortcut_warning(result: str, found: Mapping[str, Baseline]) -> str | None:
     unbeaten = {name: baseline for name, baseline in found.items() if baseline.pair.verdict != "better"}
-    strong = {name: baseline for name, baseline in unbeaten.items() if _beats_chance(baseline)}
+    weakest = min((baseline.auroc.value or 0 for baseline in unbeaten.values() if _beats_chance(baseline)), default=2)
+    strong = {name: baseline for name, baseline in unbeaten.items() if (baseline.auroc.value or 0) >= weakest}
     if not strong:
         said = f"{result} is not shown to beat these baselines, nor are they shown to beat chance"
         return f"{said}: {', '.join(unbeaten)}." if unbeaten else None

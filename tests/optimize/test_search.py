@@ -352,6 +352,8 @@ def test_baselines_are_spoken_of_as_they_came_out():
     assert "shortcut" in shortcut_warning("best", {"TF-IDF": baseline(1.0, (0.16, 1.0), -0.12, "worse")})
     behind, level = baseline(0.805, (0.6, 0.9), 0.164, "no_evidence"), baseline(0.8, (0.6, 0.9), 0.01, "no_evidence")
     assert shortcut_warning("best", {"TF-IDF": behind}).startswith("best is not shown to beat a baseline")
+    sure, wide = baseline(0.62, (0.52, 0.71), -0.15, "no_evidence"), baseline(0.78, (0.48, 0.93), -0.31, "worse")
+    assert "TF-IDF (AUROC 0.780)" in shortcut_warning("best", {"length": sure, "TF-IDF": wide})
     assert "is not reading the prompt" in placebo_warning("best", level)
     assert "may not be reading" in placebo_warning("best", behind)
     assert placebo_warning("best", baseline(0.6, (0.55, 0.7), 0.2, "better")) is None
