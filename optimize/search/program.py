@@ -19,7 +19,6 @@ from monitor_lab.monitors.question import Question
 from monitor_lab.monitors.transcript import Transcript
 from monitor_lab.optimize.questions import alone, asked, bare
 
-
 Judging = Callable[[Question, Transcript], Judgement]
 
 

@@ -11,12 +11,15 @@ import nbformat
 import pandas as pd
 import pytest
 from nbclient import NotebookClient
+from sklearn.metrics import roc_auc_score
 
 from benchmarks import worlds
 from benchmarks.server import suspicion, text_of
-from monitor_lab import Monitor
+from monitor_lab import Monitor, load_cases
 from monitor_lab.cli.commands import COMMANDS
 from monitor_lab.monitors.models.store import Store, key_of
+from monitor_lab.runs.fitted import held_out
+from monitor_lab.runs.progress import Notes, Progress
 
 ROOT = Path(__file__).parents[2]
 FORMAT_1 = ROOT / "tests/fixtures/format-1"
@@ -76,6 +79,21 @@ def test_a_format_1_run_folder_prompt_file_and_store_still_open(lab, tmp_path):
         if Store().get(key_of({"endpoint": address, "model": "judge"}, monitor.request(case.transcript)))
     ]
     assert len(cases) >= kept["monitors"]["seed"]["scored"] + 12
+
+
+def test_a_stored_run_of_named_questions_opens_with_its_memory_and_its_replies(lab, tmp_path):
+    fixture = FORMAT_1.with_name("format-1-questions")
+    kept = json.loads((fixture / "run/summary.json").read_text())["monitors"]["best"]
+    shutil.copytree(fixture / "store", tmp_path / "cache")
+    data, _ = worlds.write_inputs(tmp_path, 40)
+    address = json.loads((fixture / "run/run.json").read_text())["settings"]["base_url"]
+    monitor, identity = Monitor.load(fixture / "run/prompt.md"), {"endpoint": address, "model": "judge"}
+    tested = held_out("prompt.md", monitor, load_cases(data).cases, Notes(Progress()))
+    asked = [monitor.requests(case.transcript) for case in tested]
+    scores = [monitor.read([Store().get(key_of(identity, r)) for r in requests], requests).score for requests in asked]
+    assert list(monitor.questions) == ["done", "wanted"] and len(tested) == kept["scored"]
+    assert roc_auc_score([case.label for case in tested], scores) == pytest.approx(kept["auroc"])
+    assert lab("compare", fixture / "run", "--json").json["monitors"]["best"]["auroc"] == pytest.approx(kept["auroc"])
 
 
 def test_help_imports_nothing_heavy_and_completion_knows_every_command(lab):
