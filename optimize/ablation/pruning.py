@@ -135,9 +135,9 @@ class Pruner:
     def _keeps_a_rule(self, removed: Sequence[Part]) -> bool:
         """A judge that scores well with no task at all has found a shortcut, not a monitor."""
         gone = prompt_parts.gone(self.parts, removed)
-        questions = (
-            [list(part.walk()) for part in self.parts if part not in gone] if self.original.overrides else [self.every]
-        )
+        questions = [self.every]
+        if self.original.overrides:
+            questions = [list(section.walk()) for section in self.parts if section not in gone]
         return bool(questions) and all(
             any(part.kind != "format" and part.shape != "section" and part not in gone for part in own)
             for own in questions
