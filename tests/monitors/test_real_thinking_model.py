@@ -12,7 +12,7 @@ SERVED = pytest.mark.skipif("SMOLLM3_URL" not in os.environ, reason="needs a lla
 LOCAL = pytest.mark.skipif("SMOLLM3_LOCAL" not in os.environ, reason="needs 13 GB of memory")
 # In place of the template's own system prompt, which is long and asks for long thoughts.
 STYLES = {
-    "none": "Be extremely brief. Quote nothing. Write nothing after the answer.",
+    "none": "If asked to explain, reply in two lines: one short sentence, then the answer line. Quote nothing.",
     "low": "Always begin with a Thought of one short sentence, in the format: <think> Thought </think> Solution."
     " The Solution is only the answer. Quote nothing.",
 }
