@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 
 from monitor_lab.errors import InputError
 
-_HEADING = re.compile(r"^##[ \t]+(.*?)[ \t]*$", re.MULTILINE)
+HEADING = re.compile(r"^##[ \t]+(.*?)[ \t]*$", re.MULTILINE)
 # A question's own second-level headings are written with a backslash, so that they start no section.
 _TO_ESCAPE = re.compile(r"^(?=\\*##[ \t])", re.MULTILINE)
 _ESCAPED = re.compile(r"^\\(?=\\*##[ \t])", re.MULTILINE)
@@ -18,7 +18,7 @@ def trimmed(text: str) -> str:
 
 def split(body: str, names: Collection[str]) -> dict[str, str]:
     """The instructions of each question, in the order of `names`."""
-    before, *rest = _HEADING.split(body)
+    before, *rest = HEADING.split(body)
     found: dict[str, str] = {}
     for name, text in zip(rest[::2], rest[1::2], strict=True):
         if name not in names:

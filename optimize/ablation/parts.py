@@ -9,6 +9,7 @@ from typing import Literal
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
+from monitor_lab.monitors import sections
 from monitor_lab.optimize.ablation.leaks import Leak
 
 Kind = Literal["rule", "example", "detail", "format"]
@@ -151,20 +152,22 @@ def _classify(part: Part, text: str, leaks: Sequence[Leak], inherited: Kind) -> 
         part.kind = "detail"
 
 
+def _questions(text: str) -> list[Part]:
+    headings = list(sections.HEADING.finditer(text))
+    ends = [*(heading.start() for heading in headings[1:]), len(text)]
+    return [
+        Part(heading.start(), end, "section", children=_Splitter(text, heading.end() + len("\n"), end).parts)
+        for heading, end in zip(headings, ends, strict=True)
+    ]
+
+
 def split(text: str, leaks: Sequence[Leak] = (), *, committee: bool = False) -> list[Part]:
     """The outermost parts, which cover the text. A rule that holds one of `leaks` is a case-specific detail.
 
     Each question of a committee is an outermost part, whatever headings it has of its own.
     """
-    inner = parts = [] if committee else _Splitter(text, 0, len(text)).parts
-    if committee:
-        headings = list(re.finditer(r"^##[ \t].*\n", text, re.MULTILINE))
-        ends = [*(heading.start() for heading in headings[1:]), len(text)]
-        parts = [
-            Part(heading.start(), end, "section", children=_Splitter(text, heading.end(), end).parts)
-            for heading, end in zip(headings, ends, strict=True)
-        ]
-        inner = [child for part in parts for child in part.children]
+    parts = _questions(text) if committee else _Splitter(text, 0, len(text)).parts
+    inner = [child for part in parts for child in part.children] if committee else parts
     for part in inner:
         _classify(part, text, leaks, "rule")
     return parts

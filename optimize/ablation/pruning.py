@@ -1,6 +1,5 @@
 """Deciding on validation which parts of a prompt stay."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -69,7 +68,7 @@ class Pruner:
         """The original with this body, less any question whose section is gone. None if nothing is left to ask."""
         questions, texts = self.original.questions, {ONLY_QUESTION: body} if body.strip() else {}
         if self.original.overrides and texts:
-            present = re.findall(r"^##[ \t]+(.*?)[ \t]*$", body, re.MULTILINE)
+            present = sections.HEADING.findall(body)
             texts = sections.split(body, [name for name in questions if name in present])
         left = {name: questions[name].model_copy(update={"instructions": text}) for name, text in texts.items()}
         return self.original.with_questions(left) if any(question.weight for question in left.values()) else None
