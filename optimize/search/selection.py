@@ -21,18 +21,21 @@ def with_committee(
     """The committee, or single question, that these candidates' questions make. A seed's own stay together."""
     monitors, keep_first = [c.monitor for c in (first, *rivals)], keep_first or len(asked(search.seed.monitor)) > 1
     monitor = committee.assemble(search.scorer, monitors, cases, search.sizes.questions, keep_first=keep_first)
-    members = {bare(question) for question in asked(monitor).values()}
     if search.lineage.like(monitor):
         return search.lineage.of(monitor)
+    members = {bare(question) for question in asked(monitor).values()}
     parents = [c for c in (first, *rivals) if members & {question for question, _ in identity(c.monitor)}]
     return search.measured(search.lineage.add(monitor, parents, "committee", fate=Fate.COMMITTEE), cases)
 
 
 def _merit(search: Search, candidate: Candidate, cases: Sequence[Case], select: str | None, rate: float) -> tuple:
-    judged, metric = search.scorer.judged(candidate.monitor, cases), search.scorer.merit(candidate.monitor, cases)
+    metric = search.scorer.merit(candidate.monitor, cases)
+    if select is None:
+        return (metric,)
+    judged = search.scorer.judged(candidate.monitor, cases)
     if select in NAMED:
         return float(NAMED[select].values(judged).mean()), metric
-    if select is None or (area := area_of(judged)) is None:
+    if (area := area_of(judged)) is None:
         return (metric,)
     curve = Ranking(np.array([case.label for case in cases]), worst_cased(judged)).curve()
     caught = (float(share_at(curve.hits, curve.column_at(rate))[0]),) if select == "tpr" else ()
@@ -59,7 +62,7 @@ def pick_winner(search: Search, best: Candidate, select: str | None, rate: float
     if not validated:
         # The reserve is only an estimate under --max-cost, or where a new view cuts cases into more segments.
         validated, cases = [best], search.pool_cases
-    winner = max(validated, key=lambda c: (_merit(search, c, cases, select, rate), c.id == 0, -c.id))
+    winner = max(validated, key=lambda c: (_merit(search, c, cases, select, rate), -c.id))
     if search.sizes.questions > 1:
         winner = with_committee(search, winner, validated, cases, keep_first=select is not None)
     return search.lineage.note(winner, winner=True)
