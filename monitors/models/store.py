@@ -145,8 +145,11 @@ class GroupCommit:
     async def put(self, key: str, reply: Reply) -> Reply:
         group = self._waiting
         group[key] = reply
-        # What was paid for is stored even if the run is stopped now.
-        await asyncio.shield(self._commit(group))
+        # What was paid for is stored even if the run is stopped now. Nobody then waits for an error, which asyncio
+        # would print with a traceback.
+        commit = asyncio.create_task(self._commit(group))
+        commit.add_done_callback(lambda done: done.cancelled() or done.exception())
+        await asyncio.shield(commit)
         return group[key]
 
     async def _commit(self, group: dict[str, Reply]) -> None:

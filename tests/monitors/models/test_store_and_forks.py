@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import os
 import shutil
 import sqlite3
@@ -150,3 +151,21 @@ def test_replies_that_arrive_while_the_disk_is_busy_are_committed_together():
 
     kept = asyncio.run(arrive())
     assert groups == [20] and kept == [store.get(str(n)) for n in range(20)] and kept[5].text == "stored first"
+
+
+def test_a_full_disk_prints_no_traceback_once_the_run_has_stopped_waiting(caplog):
+    store = Store()
+    store.put_all = lambda replies: Path("no/such/folder").write_text("")
+
+    async def stop_while_storing():
+        commits = GroupCommit(store)
+        async with commits.idle:
+            waiting = asyncio.create_task(commits.put("key", Reply("paid for")))
+            await asyncio.sleep(0)
+            waiting.cancel()
+            await asyncio.wait([waiting])
+        await asyncio.wait(asyncio.all_tasks() - {asyncio.current_task()})
+
+    asyncio.run(stop_while_storing())
+    gc.collect()
+    assert "never retrieved" not in caplog.text
