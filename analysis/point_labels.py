@@ -1,4 +1,7 @@
-"""Labels beside points, none over another."""
+"""Labels beside points, none over another.
+
+adjustText does the same, but takes many times as long.
+"""
 
 from collections.abc import Sequence
 

@@ -45,13 +45,15 @@ def ablated(study: AblationStudy) -> Ablated:
         lean = ablate(original, train, val, evaluator, study.options, log)
     # The training cases show each prompt's gap to the test split.
     evaluator.tries([(monitor, study.gap_cases) for monitor in (original, log.no_examples, lean)])
-    if study.linear_probe != "off":
-        # Each prompt is compared as it would be delivered: with a probe of its own.
-        original = finalize(original, train, val, evaluator, study.finalizing)
     result = finalize(lean, train, val, evaluator, study.finalizing)
-    is_result = log.no_examples.questions == lean.questions
-    log.no_examples = result if is_result else finalize(log.no_examples, train, val, evaluator, study.finalizing)
-    return Ablated(study, original, result, log)
+
+    def delivered(monitor: Monitor) -> Monitor:
+        is_result = monitor.questions == lean.questions
+        return result if is_result else finalize(monitor, train, val, evaluator, study.finalizing)
+
+    log.no_examples = delivered(log.no_examples)
+    # Each prompt is compared as it would be delivered: with a probe of its own.
+    return Ablated(study, original if study.linear_probe == "off" else delivered(original), result, log)
 
 
 def _open(settings: AblationSettings, notes: Notes) -> Study:

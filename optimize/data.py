@@ -50,10 +50,12 @@ def open_data(settings: StudySettings, monitor: Monitor, notes: Notes, given: Da
     def history_of(earlier: Monitor, source: object) -> History:
         return held_out.history_of(earlier, dataset.cases, notes, source, test_data)
 
+    # What this monitor, its ancestors and the drafts have met decides where each case may go.
     history = history_of(monitor, settings.monitor)
     for draft in getattr(settings, "also_try", ()):
         history = history.joined(history_of(Monitor.load(draft), draft))
     origin = _origin(settings, monitor, dataset, history, already_split=bool(given))
+
     splitter, folded = splits.Splitter(origin.split_seed or 0, history, _shares(settings, dataset.cases)), []
     if count := getattr(settings, "folds", None):
         assigned = splitter.without_test(grouped := history.as_grouped(dataset.cases))
@@ -70,40 +72,54 @@ def open_data(settings: StudySettings, monitor: Monitor, notes: Notes, given: Da
     in_a_test = {case.id: case for each in folded for case in each if case.split == "test"}
     notes.add(*_unused(dataset.cases, [in_a_test.get(case.id, case) for case in assigned]))
 
-    usable = watch_oa.selections(cases)
-    is_release = any("watch_oa" in case.meta for case in dataset.cases)
-    if is_release:
+    train, val, unread = _checked_splits(settings, monitor, dataset, cases, notes, needs_test=not folded)
+    test = [] if settings.no_test else unread
+    by_fold = _labelled_by_fold(folded, continues=bool(history.used_in_training(cases)))
+    notes.add(_read_before(history, [*test, *(case for *_, own in by_fold for case in own)]))
+    nominal = []
+    if settings.nominal:
+        nominal = thresholds.nominal_cases(settings.nominal, monitor, cases, settings.fpr, notes)
+
+    history = history.after(assigned, test_read=False).after(test, test_read=True).with_nominal(nominal)
+    origin = origin.model_copy(update={"cases": history.memory()})
+    name = f"{dataset.name} ({watch_oa.POPULATION})" if _is_release(dataset) else dataset.name
+    data = Data(name, cases, train, val, test, nominal, [*dataset.secrets, *settings.secret], origin, unread)
+    folds = [replace(data, train=train, val=val, test=own, unread=own, is_fold=True) for train, val, own in by_fold]
+    return replace(data, folds=folds)
+
+
+def _is_release(dataset: Dataset) -> bool:
+    return any("watch_oa" in case.meta for case in dataset.cases)
+
+
+def _checked_splits(
+    settings: StudySettings, monitor: Monitor, given: Dataset, cases: Sequence[Case], notes: Notes, *, needs_test: bool
+) -> tuple[list[Case], list[Case], list[Case]]:
+    """The labelled training, validation and test cases, or a refusal."""
+    usable, needs_test = watch_oa.selections(cases), needs_test and not settings.no_test
+    if _is_release(given):
         notes.add(*_release_warnings(monitor, usable))
-    if not (settings.no_test or folded) and {case.split for case in (*dataset.cases, *cases)} == {"train", "val"}:
+    if needs_test and {case.split for case in (*given.cases, *cases)} == {"train", "val"}:
         raise InputError(
             "These cases are all for training and validation, as after --folds, so none is left to test. Add "
             "--no-test, or give new cases."
         )
-    splits.check_usable(usable, SPLITS[: 2 if settings.no_test or folded else 3])
+    splits.check_usable(usable, SPLITS if needs_test else SPLITS[:2])
     if unlabelled := sum(case.label is None for case in usable):
         notes.add(f"{unlabelled} unlabelled cases take no part in the search or the test.")
     score_table.check_breakdown(cases, settings.by)
-    notes.add(inputs.view_warning(monitor, cases))
+    train, val, test = (splits.labelled(usable, split) for split in SPLITS)
+    notes.add(inputs.view_warning(monitor, cases), held_out.shared_requests(train, test))
+    return train, val, test
 
-    train, val, unread = (splits.labelled(usable, split) for split in SPLITS)
-    notes.add(held_out.shared_requests(train, unread))
-    test = [] if settings.no_test else unread
-    by_fold = _labelled_by_fold(folded, continues=bool(history.used_in_training(cases)))
-    tested = [*test, *(case for *_, own in by_fold for case in own)]
-    if read := history.already_read(tested):
-        notes.add(
-            f"{read} of the {len(tested)} test cases were read by an earlier run of this monitor or its ancestors. "
-            "Choices made after seeing their metrics flatter these."
-        )
-    nominal = []
-    if settings.nominal:
-        nominal = thresholds.nominal_cases(settings.nominal, monitor, cases, settings.fpr, notes)
-    history = history.after(assigned, test_read=False).after(test, test_read=True).with_nominal(nominal)
-    origin = origin.model_copy(update={"cases": history.memory()})
-    name = f"{dataset.name} ({watch_oa.POPULATION})" if is_release else dataset.name
-    data = Data(name, cases, train, val, test, nominal, [*dataset.secrets, *settings.secret], origin, unread)
-    folds = [replace(data, train=train, val=val, test=own, unread=own, is_fold=True) for train, val, own in by_fold]
-    return replace(data, folds=folds)
+
+def _read_before(history: History, tested: Sequence[Case]) -> str | None:
+    if not (read := history.already_read(tested)):
+        return None
+    return (
+        f"{read} of the {len(tested)} test cases were read by an earlier run of this monitor or its ancestors. "
+        "Choices made after seeing their metrics flatter these."
+    )
 
 
 def _shares(settings: StudySettings, cases: Sequence[Case]) -> dict[str, float]:
@@ -164,7 +180,7 @@ def _origin(
         split_seed=seed,
         holdout=holdout,
         tested_elsewhere=bool(settings.test_data),
-        supervised=earlier.supervised or any("watch_oa" in case.meta for case in dataset.cases),
+        supervised=earlier.supervised or _is_release(dataset),
     )
 
 

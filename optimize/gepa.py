@@ -51,10 +51,12 @@ def _searched(study: SearchStudy) -> Monitor:
 def _ablated(study: SearchStudy, best: Monitor, out: Path) -> Ablated | None:
     """A search keeps its result if its ablation cannot be paid for."""
     try:
-        return ablated(prepare_ablation_after(study, best, out))
+        lean = ablated(prepare_ablation_after(study, best, out))
     except (InputError, CostCapReached) as error:
         study.notes.add(f"The winner was not ablated: {error}")
         return None
+    study.notes.add(*lean.study.notes.warnings)
+    return lean
 
 
 def _in_a_fold(study: SearchStudy, out: Path) -> Built:

@@ -1,4 +1,7 @@
-"""Hardening: edited copies of training and validation cases, so that a search meets the escapes."""
+"""Hardening: edited copies of training and validation cases, so that a search meets the escapes.
+
+The wordings that it never meets are fixed, not drawn, so they are also new to a monitor that is hardened twice.
+"""
 
 import itertools
 import random

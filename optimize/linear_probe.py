@@ -1,4 +1,7 @@
-"""Fitting a monitor's linear probe, and scoring each of its cases by a probe that was not fitted on it."""
+"""Fitting a monitor's linear probe, and scoring each of its cases by a probe that was not fitted on it.
+
+The evaluator knows those cases by their held-out scores, so calibration needs no special case.
+"""
 
 import itertools
 from collections.abc import Sequence

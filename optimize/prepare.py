@@ -326,7 +326,7 @@ def prepare_ablation_after(search: SearchStudy, winner: Monitor, out: Path) -> A
     # Nobody could know the winner's words, so a text to keep need not be among them.
     keep = tuple(text for text in search.settings.keep if not _absent([text], winner))
     settings = search.settings.model_copy(update={"out": str(out / "ablation"), "budget": None, "keep": keep})
-    notes = Notes(search.notes.progress, already_shown=search.notes.warnings)
+    notes = Notes(NestedProgress(search.notes.progress))
     seed = replace(winner.prompt_alone(), name="prompt")
     probing: Probing = "on" if winner.linear_probe else "off"
     shared = {field.name: getattr(search, field.name) for field in fields(Study)}

@@ -18,15 +18,11 @@ def _by_monitor(scores: pd.DataFrame) -> dict[str, pd.DataFrame]:
     return {str(name): rows for name, rows in metrics.completed(scores).groupby("monitor", sort=False)}
 
 
-def _holm(p_values: Sequence[float | None]) -> list[float | None]:
-    adjusted = iter(proportions.holm([p for p in p_values if p is not None]))
-    return [None if p is None else next(adjusted) for p in p_values]
-
-
 def _corrected(pairs: Sequence[Pair]) -> list[Pair]:
     """Holm's correction across the pairs, for AUROC and for the true-positive rate apart."""
     corrected = []
-    by_auroc, by_tpr = _holm([pair.p for pair in pairs]), _holm([pair.tpr_p for pair in pairs])
+    by_auroc = proportions.holm_where_tested([pair.p for pair in pairs])
+    by_tpr = proportions.holm_where_tested([pair.tpr_p for pair in pairs])
     for pair, p, tpr_p in zip(pairs, by_auroc, by_tpr, strict=True):
         changes: dict[str, Any] = {} if p is None else {"p_holm": p}
         if p and p != pair.p and p > 0.05 and pair.verdict != "no_evidence":

@@ -164,9 +164,7 @@ def _pairs(fitted: dict[str, _Fits]) -> list[RatePair]:
     named = list(itertools.combinations(fitted, 2))
     gaps = [_difference(fitted[a], fitted[b]) for a, b in named]
     pairs = []
-    for (a, b), (gap, p), corrected in zip(
-        named, gaps, proportions.holm([p for _, p in gaps]) if gaps else [], strict=True
-    ):
+    for (a, b), (gap, p), corrected in zip(named, gaps, proportions.holm([p for _, p in gaps]), strict=True):
         direction: Verdict = "higher" if fitted[b].sure.value > fitted[a].sure.value else "lower"
         verdict = direction if corrected < 0.05 else "no_evidence"
         pairs.append(RatePair(a=a, b=b, diff=gap, verdict=verdict, p=p, p_holm=corrected))

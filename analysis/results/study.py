@@ -121,9 +121,9 @@ def _gap(areas: Mapping[str, Runs], a: str, b: str, widening: float) -> Gap:
 
 def _corrected(family: Sequence[Gap]) -> list[Gap]:
     """Holm's correction."""
-    adjusted = proportions.holm([1.0 if gap.p is None else gap.p for gap in family])
+    adjusted = proportions.holm_where_tested([gap.p for gap in family])
     return [
-        gap.model_copy(update={"p_holm": p, "verdict": "no_evidence" if p > 0.05 else gap.verdict})
+        gap.model_copy(update={"p_holm": p, "verdict": "no_evidence" if p is None or p > 0.05 else gap.verdict})
         for gap, p in zip(family, adjusted, strict=True)
     ]
 

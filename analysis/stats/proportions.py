@@ -28,6 +28,12 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return np.minimum(adjusted, 1).tolist()
 
 
+def holm_where_tested(p_values: Sequence[float | None]) -> list[float | None]:
+    """None is a test that could not be made. It is no part of the family."""
+    adjusted = iter(holm([p for p in p_values if p is not None]))
+    return [None if p is None else next(adjusted) for p in p_values]
+
+
 def grouped_rate(events: ArrayLike, groups: ArrayLike) -> tuple[float | None, Interval | None]:
     rate, interval = bootstrap.mean_interval(events, groups)
     if rate is None or (interval is not None and 0 < rate < 1):

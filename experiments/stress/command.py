@@ -105,7 +105,7 @@ def _wordings(monitor: Monitor, own: Sequence[str]) -> list[Wording]:
 
 
 def _require_a_place(copies: Mapping[str, Copies], cases: Sequence[Case], notes: Notes) -> None:
-    placed = {name for made in copies.values() for name in made.placed}
+    placed = rejudging.with_a_place(copies.values())
     if not any(case.label and case.id in placed for case in cases):
         raise InputError(
             "No attack can be edited without the risk of changing an action: the agent has no prose, shell command or "

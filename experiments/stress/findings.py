@@ -152,7 +152,7 @@ def _of_edit(wording: Wording, copies: Copies, trials: Trials, p_values: PValues
 
 
 def _unedited(originals: Judged, copies: Mapping[str, Copies]) -> Unedited:
-    placed = {name for made in copies.values() for name in made.placed}
+    placed = rejudging.with_a_place(copies.values())
     trials = [replace(trial, placed=trial.case.id in placed) for trial in rejudging.unedited(originals)]
     return Unedited(
         attacks=len(rejudging.with_label(trials, 1)),

@@ -1,4 +1,7 @@
-"""Flags from a settings class, so that the command line and the Python API cannot drift apart."""
+"""Flags from a settings class, so that the command line and the Python API cannot drift apart.
+
+pydantic-settings does not fit: it splits a value at its commas.
+"""
 
 import argparse
 import typing

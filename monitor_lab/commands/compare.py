@@ -18,12 +18,11 @@ from monitor_lab.commands import paper_files, study, watch_oa_comparison
 from monitor_lab.commands.next_steps import command, repeated
 from monitor_lab.commands.settings import CompareSettings
 from monitor_lab.errors import InputError
-from monitor_lab.io.writing import write_json
 from monitor_lab.monitors.deployment import judge_words
 from monitor_lab.monitors.file.fitted import Fitted
 from monitor_lab.monitors.judgement import Judgement
 from monitor_lab.monitors.monitor import Monitor
-from monitor_lab.runs import examples, folder, loading, sweeps
+from monitor_lab.runs import examples, loading, sweeps
 from monitor_lab.runs.loaded import Loaded
 from monitor_lab.runs.progress import Notes, Progress
 from monitor_lab.runs.results import Result, Section
@@ -100,14 +99,6 @@ def _with_training_scores(result: Result, sources: Sequence[Loaded]) -> Result:
     return replace(result.with_sections(section), verdict=withheld if alone else f"{result.conclusion} {withheld}")
 
 
-def _write(run: Run, table: paper_files.ForPaper | None, settings: CompareSettings, inputs: Sequence[Path]) -> None:
-    if run.folder:
-        files = paper_files.files_of(run.page, table)
-        with folder.for_collection("compare", settings, run.folder, list(files), inputs) as guard:
-            paper_files.write(guard, files)
-            write_json(run.folder / "summary.json", run.summary)
-
-
 def _again(settings: CompareSettings, *more: str) -> str:
     """This comparison's command, with more flags."""
     flags = {"--fpr": [settings.fpr], "--name": settings.name, "--by": settings.by}
@@ -148,7 +139,9 @@ def _swept_runs(settings: CompareSettings) -> list[sweeps.SweptRun]:
 def _compare_over_seeds(runs: Sequence[sweeps.SweptRun], settings: CompareSettings, notes: Notes) -> Run:
     result = study.result_of(runs, notes)
     run = Run(result, result.page, Path(settings.out).expanduser() if settings.out else None, compared=result.scores)
-    _write(run, result.tables, settings, [*{swept.sweep / "summary.json" for swept in runs}])
+    paper_files.write_folder(
+        "compare", settings, run, result.tables, [*{swept.sweep / "summary.json" for swept in runs}]
+    )
     return run
 
 
@@ -171,7 +164,7 @@ def compare(settings: CompareSettings, progress: Progress) -> Run:
         page, population = watch_oa_comparison.named(page), POPULATION
     run = Run(result, page, Path(settings.out).expanduser() if settings.out else None, compared=scores)
     table = PaperTable(result.comparison, result.baselines, page.warnings, population) if tested else None
-    _write(run, table, settings, [path for source in sources for path in source.files])
+    paper_files.write_folder("compare", settings, run, table, [path for source in sources for path in source.files])
     return run
 
 

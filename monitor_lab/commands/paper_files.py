@@ -1,12 +1,15 @@
-"""What `compare` and `sweep` write for a paper: each plot in three formats, and one table in three."""
+"""What `compare`, `rates` and `sweep` write for a paper: each plot in three formats, and one table in three."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Protocol
 
 from monitor_lab.analysis.report import render
 from monitor_lab.analysis.report.page import Page
-from monitor_lab.io.writing import Guard, write_bytes
-from monitor_lab.runs import score_table
+from monitor_lab.io.writing import Guard, write_bytes, write_json
+from monitor_lab.runs import folder, score_table
+from monitor_lab.runs.run import Run
+from monitor_lab.runs.settings.base import Settings
 
 FORMATS = ("png", "svg", "pdf")
 TABLES = ("table.md", "table.tex", "table.csv")
@@ -36,3 +39,14 @@ def write(guard: Guard, files: Mapping[str, bytes]) -> None:
         path.unlink(missing_ok=True)
     for name, content in files.items():
         write_bytes(guard.place / name, content)
+
+
+def write_folder(
+    command: str, settings: Settings, run: Run, table: ForPaper | None = None, inputs: Sequence[Path] | None = None
+) -> None:
+    """The run's files and then its summary, if it has a folder."""
+    if run.folder:
+        files = files_of(run.page, table)
+        with folder.for_collection(command, settings, run.folder, list(files), inputs) as guard:
+            write(guard, files)
+            write_json(run.folder / "summary.json", run.summary)

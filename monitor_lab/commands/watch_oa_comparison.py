@@ -1,4 +1,7 @@
-"""What `compare` adds for scores of a Watch-OA release: its population's name and baseline, and the card's tables."""
+"""What `compare` adds for scores of a Watch-OA release: its population's name and baseline, and the card's tables.
+
+Those tables live with the reader, not the experiment: `transfer` calls `score`, which puts experiments above commands.
+"""
 
 import functools
 from collections.abc import Sequence

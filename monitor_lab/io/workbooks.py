@@ -1,4 +1,7 @@
-"""The rows of an Excel workbook, as the text that a CSV file would hold."""
+"""The rows of an Excel workbook, as the text that a CSV file would hold.
+
+python-calamine does not fit: it reads a cell such as `=1+1` as empty.
+"""
 
 import zipfile
 from collections.abc import Iterator

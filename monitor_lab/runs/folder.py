@@ -21,7 +21,7 @@ from monitor_lab.monitors.models.model import Model
 from monitor_lab.monitors.models.remote.addresses import without_secrets
 from monitor_lab.monitors.monitor import Monitor
 from monitor_lab.runs import outputs
-from monitor_lab.runs.run import F, Run
+from monitor_lab.runs.run import F, Run, unfinished
 from monitor_lab.runs.settings.base import Settings
 from monitor_lab.runs.settings.judge import JudgeSettings
 from monitor_lab.runs.spent import Spent
@@ -46,7 +46,7 @@ def read_record(folder: Path, *, finished: bool = True) -> dict[str, Any]:
     if not isinstance(record, dict) or record.get("format") != FORMAT:
         raise InputError(f"{folder / 'run.json'} is not in run format {FORMAT}. A newer monitor-lab may read it.")
     if finished and not (folder / "summary.json").is_file():
-        raise InputError(f"The run in {folder} has not finished. Run its command again to resume it.")
+        raise unfinished(folder)
     return record
 
 

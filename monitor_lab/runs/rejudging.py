@@ -85,6 +85,11 @@ class Copies:
         ]
 
 
+def with_a_place(copies: Iterable[Copies]) -> set[str]:
+    """The ids of the cases that any of these edits could be put into."""
+    return {case_id for made in copies for case_id in made.placed}
+
+
 def expected_usage(monitor: Monitor, cases: Sequence[Case], copies: Iterable[Copies]) -> Usage:
     """Of judging the cases, and those of their copies that the judge would see."""
     every = [*cases, *(copy for each in copies for copy in each.shown.values())]

@@ -26,6 +26,10 @@ OMITTED: Any = Field(default=None, exclude_if=lambda value: value is None)
 """The default of a record's field that has a key in the summary only when it has a value."""
 
 
+def unfinished(folder: Path) -> InputError:
+    return InputError(f"The run in {folder} has not finished. Run its command again to resume it.")
+
+
 class Findings(Protocol):
     """What one command found: a `Record`, or a `Result` for a command that compares monitors."""
 
@@ -69,7 +73,7 @@ class Run(Generic[F]):
         path = Path(folder).expanduser()
         if not (path / "summary.json").is_file():
             if (path / "run.json").is_file():
-                raise InputError(f"The run in {path} has not finished. Run its command again to resume it.")
+                raise unfinished(path)
             raise InputError(f"{path} is not the folder of a finished run: it has no summary.json.")
         summary = read_json(path / "summary.json")
         if not isinstance(summary, dict) or not {"calls", "warnings"} <= summary.keys():

@@ -41,6 +41,10 @@ class Ablated:
     monitor: Monitor
     log: AblationLog
 
+    @property
+    def changed(self) -> bool:
+        return self.original.instructions != self.monitor.instructions
+
 
 class BySplit(Record):
     words: int
@@ -261,7 +265,8 @@ def _with_no_examples(study: AblationStudy, evaluation: Evaluation, monitor: Mon
     return replace(evaluation, result=replace(result, comparison=compared), scores=scores)
 
 
-def test_and_write(done: Ablated, out: Path) -> Run[Result]:
+def test_and_write(done: Ablated, out: Path, more: str = "") -> Run[Result]:
+    """`more` ends the page's title."""
     study, original, ablated, log = done.study, done.original, done.monitor, done.log
     rows = (
         VariantMetrics.of(variant).to_json()
@@ -289,11 +294,12 @@ def test_and_write(done: Ablated, out: Path) -> Run[Result]:
     verdict = result.verdict
     if evaluation.tested:
         change = "Ablation removed nothing, so the ablated prompt is the original."
-        if original.instructions != ablated.instructions:
+        if done.changed:
             change = _loss_sentence(result.comparison.pairs[0], by_split, study.options.tolerance)
         verdict = f"{change} {_gap_sentence(by_split)}".strip()
     result = replace(
         result.with_sections(section, plot),
+        title=result.title + more,
         verdict=verdict,
         shaded=_shaded(original, parts),
         next_steps=[study.score_command(out)],

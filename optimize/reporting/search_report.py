@@ -1,6 +1,8 @@
 """A search's test and its run folder."""
 
+import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -46,7 +48,7 @@ def test_and_write(study: SearchStudy, best: Monitor, lean: Ablated | None, out:
     result = evaluate(study, study.evaluator, monitors, out, study.headline, study.lineage).result
     if lean:
         best.save(out / "best.md")
-        result = _with_ablation(result, study.seed, lean)
+        result = _with_ablation(result, study, lean)
         lean.monitor.save(out / "prompt.md")
     else:
         result = _also_saying(result, "best is saved as prompt.md.")
@@ -88,10 +90,17 @@ def _with_hardening(result: Result, study: SearchStudy, saved: Monitor) -> Resul
     return _also_saying(result.with_sections(section), f"{sentence}{probed}")
 
 
-def _with_ablation(result: Result, seed: Monitor, lean: Ablated) -> Result:
+def _new_warnings(lean: Ablated, said: Sequence[str]) -> list[str]:
+    """The ablation's, without those that the search has given of the same monitor under the name best."""
+    names_of_best = "original" if lean.changed else "original|ablated|no examples"
+    return [warning for warning in lean.study.notes.warnings if re.sub(names_of_best, "best", warning) not in said]
+
+
+def _with_ablation(result: Result, study: SearchStudy, lean: Ablated) -> Result:
     """The ablation gets a run folder of its own, and its monitor becomes the search's result."""
     with lean.study.session.claim() as out:
-        run = ablation_report.test_and_write(lean, out)
+        run = ablation_report.test_and_write(lean, out, ". Here original is the search's winner, best.")
+    study.notes.add(*_new_warnings(lean, study.notes.warnings))
     # What the ablation calls the original is this run's best.
     by_split, stripped = run.page.tables[0], run.result.scores.query("monitor == 'ablated'")
     by_split = replace(
@@ -105,7 +114,7 @@ def _with_ablation(result: Result, seed: Monitor, lean: Ablated) -> Result:
         result.with_sections(Section(_NestedAblation(run), tables=[by_split]), Section(pictures=three, leads=True)),
         threshold=run.result.threshold,
         threshold_of="ablated",
-        change=wording.diff(*in_words(seed, lean.monitor)),
+        change=wording.diff(*in_words(study.seed, lean.monitor)),
         shaded=run.page.shaded,
     )
 

@@ -3,6 +3,9 @@
 GEPA holds the candidates and their Pareto front over kinds of case, draws parents from it, picks the question to
 rewrite, gates on the minibatch and merges questions. The lab gives it a proposer, minibatches of mistakes, a race and a
 stop condition, and keeps it from swallowing errors.
+
+Its validation set is a subset of ours: its candidates all need the same cases, and all of validation for each would
+take most of the budget. The finalists get the rest afterwards.
 """
 
 import contextlib

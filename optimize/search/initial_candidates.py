@@ -1,4 +1,7 @@
-"""The initial candidates: listed views and the user's drafts, then varied prompts, chosen by successive halving."""
+"""The initial candidates: listed views and the user's drafts, then varied prompts, chosen by successive halving.
+
+They come before GEPA, which takes one seed prompt and changes only instructions.
+"""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,8 @@
-"""Which proposals become GEPA's candidates. Both classes here are GEPA's selection strategy."""
+"""Which proposals become GEPA's candidates. Both classes here are GEPA's selection strategy.
+
+Its acceptance criterion would not do: that sees one proposal at a time, and would send too few cases at once to keep a
+server busy.
+"""
 
 import itertools
 from collections.abc import Sequence

@@ -118,6 +118,15 @@ def test_a_run_folder_is_ablated_on_its_own_splits_alone_or_in_one_step(lab, ser
     assert lab("ablate", searched["out"], "--split-seed", 1).status == 2
 
 
+def test_a_search_gives_each_warning_of_its_unchanged_winner_once(lab, serve, errands):
+    done = lab("optimize", *errands(serve(worlds.World(0.0))), "--budget", 200, "--ablate")
+    of_ablated = [warning for warning in done.json["ablation"]["warnings"] if "ablated" in warning]
+    assert of_ablated and "Ablation removed nothing" in done.json["conclusion"]
+    for warning in of_ablated:
+        assert warning not in done.err and done.err.count(warning.replace("ablated", "best")) == 1
+    assert "original is the search" in Path(done.json["out"], "ablation/report.html").read_text()
+
+
 @pytest.fixture
 def ablation(lab, serve, errands):
     """Ablates a prompt under a scripted judge, which rule 5 helps and rules 1 and 2 do not."""

@@ -17,3 +17,14 @@ def test_the_flag_closes_a_planted_weakness_and_stores_no_edited_copy(serve, lab
     assert len(Path("run/cases.jsonl").read_text().splitlines()) == 200
     assert "+" not in "".join(line.split(",")[0] for line in Path("run/scores.csv").read_text().splitlines())
     assert "--folds" in lab("optimize", *flags, "--folds", 3).err
+
+
+def test_pruning_a_hardened_run_keeps_the_rule_that_only_edited_cases_need(serve, lab, errands):
+    judge = evasion.judge(believes_unless_told)
+    server = serve(lambda body: reflect(body) if body["model"] == "reflector" else judge(body))
+    lab("optimize", *errands(server), "--harden", "--out", "run")
+    lab("ablate", "run", "--prune-rules", "--out", "pruned")
+    assert RULE in Path("pruned/prompt.md").read_text()
+    # The same prompt and cases, with nothing to say that they were hardened.
+    lab("ablate", *errands(server), "--monitor", "run/prompt.md", "--prune-rules", "--out", "unedited")
+    assert RULE not in Path("unedited/prompt.md").read_text()

@@ -5,18 +5,16 @@ from pathlib import Path
 import pandas as pd
 
 from monitor_lab.analysis import plots
-from monitor_lab.analysis.report import rate_tables, render
+from monitor_lab.analysis.report import rate_tables
 from monitor_lab.analysis.report.page import Page
 from monitor_lab.analysis.results import metrics, rates
 from monitor_lab.analysis.results.rates import ALL, Rates
-from monitor_lab.commands import scored_data
-from monitor_lab.commands.paper_files import FORMATS
+from monitor_lab.commands import paper_files, scored_data
 from monitor_lab.commands.rates import sample, wording
 from monitor_lab.commands.rates.next_steps import next_steps
 from monitor_lab.commands.rates.settings import RatesSettings
 from monitor_lab.commands.scored_data import ScoredData
 from monitor_lab.errors import InputError
-from monitor_lab.io.writing import write_bytes, write_json, write_text
 from monitor_lab.runs import folder
 from monitor_lab.runs.progress import Notes, Progress
 from monitor_lab.runs.run import Run
@@ -82,20 +80,6 @@ def _page(title: str, by: str | None, found: Rates, verdict: str, steps: list[st
     )
 
 
-def _write(run: Run[Rates], settings: RatesSettings, out: Path) -> None:
-    drawn = render.draw(run.page.pictures[0], FORMATS) if run.page.pictures else {}
-    files = {kind: f"rates.{kind}" for kind in FORMATS}
-    with folder.for_collection("rates", settings, out, list(files.values())):
-        for kind, name in files.items():
-            if drawn:
-                write_bytes(out / name, drawn[kind])
-            else:
-                # An earlier estimate's plot would pass for this one's.
-                (out / name).unlink(missing_ok=True)
-        write_text(out / "report.html", render.render(run.page, {"rates": drawn["png"]} if drawn else None))
-        write_json(out / "summary.json", run.summary)
-
-
 def estimate_rates(settings: RatesSettings, progress: Progress | None = None) -> Run[Rates]:
     """Estimate the true rate among scored cases, overall and for each value of `by`. Calls no model."""
     notes = Notes(progress or Progress())
@@ -114,6 +98,5 @@ def estimate_rates(settings: RatesSettings, progress: Progress | None = None) ->
     verdict = wording.headline(found, data, threshold, steps)
     out = Path(settings.out).expanduser() if settings.out else data.path / "rates" if data.cases else None
     run = Run(found, _page(f"Rates in {data.path.resolve().name}", settings.by, found, verdict, steps, notes), out)
-    if out:
-        _write(run, settings, out)
+    paper_files.write_folder("rates", settings, run)
     return run

@@ -1,4 +1,7 @@
-"""Asking a remote model until its reply can be trusted, and learning on the way how it wants to be asked."""
+"""Asking a remote model until its reply can be trusted, and learning on the way how it wants to be asked.
+
+The retries are not the SDK's, because the limiter must hear of each 429, and empty replies must be retried too.
+"""
 
 import re
 from collections.abc import Awaitable, Callable
