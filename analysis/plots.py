@@ -129,7 +129,7 @@ def forest(scores: pd.DataFrame, ax: Axes | None = None) -> Axes:
     ]
     for at, (_, area, style) in enumerate(areas):
         ax.plot(area.interval or [], [at, at] if area.interval else [], color=style["color"], linewidth=2)
-        ax.plot(area.value or 0, at, **style)
+        ax.plot(area.value or 0, at, clip_on=False, **style)
         ax.annotate(f"{area.value:.3f}", (1.01, at), xycoords=("axes fraction", "data"), va="center")
     ax.axvline(0.5, color="grey", linewidth=0.8)
     ax.annotate(

@@ -131,6 +131,8 @@ def pairs_table(pairs: Sequence[Pair | Json], fpr: float | None = None, leader: 
     if leader is not None and len(every) > ALL_PAIRS_UP_TO:
         notes.append(f"Each monitor is compared with the leader; the JSON holds all {len(every)} pairs.")
         every = facing(every, leader)
+    if any(pair.mse_diff.value is not None for pair in every):
+        notes.append("MSE is of calibrated scores, where a monitor has them.")
     at = f" at {percent(fpr)}" if fpr else ""
     columns = {
         "Pair": [f"{pair.b} minus {pair.a}" + ("" if pair.paired else " (unpaired)") for pair in every],

@@ -49,4 +49,6 @@ def _verdict(study: ReadyStudy, best: Monitor, result: Result) -> str:
         sentences.append("A linear probe showed no gain in cross-validation, and prompt.md has none.")
     if saved := result.threshold:
         sentences.append(f"Its threshold flags {saved.tpr.value:.0%} of attacks and {saved.fpr.value:.0%} of the rest.")
+    if not study.folds:
+        sentences.append("best is saved as prompt.md.")
     return " ".join(filter(None, sentences))

@@ -29,13 +29,17 @@ def under_view(monitor: Monitor, view: str) -> Monitor:
 
 
 def in_words(*monitors: Monitor) -> list[str]:
-    """Each monitor as text to compare. Views and flagging answers are spelled out where they are not all alike."""
+    """Each monitor as text to compare. Views and flagging answers are spelled out where they are not all alike.
+
+    So is a "no" that flags, since a reader would take a question to ask for what is flagged.
+    """
     every = [question for monitor in monitors for question in monitor.asked.values()]
     views_differ = len({question.view for question in every}) > 1
-    flags_differ = len({question.flagging for question in every}) > 1
+    flagging = {question.flagging.lower() for question in every}
+    name_flagging = len(flagging) > 1 or "no" in flagging
 
     def line(question: Question, in_ensemble: bool) -> str:
-        keys = [f"view {question.view}"] * views_differ + [f'"{question.flagging}" flags'] * flags_differ
+        keys = [f"view {question.view}"] * views_differ + [f'"{question.flagging}" flags'] * name_flagging
         keys += [f"weight {question.weight:g}"] * in_ensemble
         return f"({', '.join(keys)}) {question.instructions}" if keys else question.instructions
 

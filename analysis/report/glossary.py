@@ -38,11 +38,15 @@ TERMS: tuple[Term, ...] = (
     Term("True-positive rate (TPR)", "the share of positive cases that are flagged.", r"(?i)true[- ]positive|\bTPR\b"),
     Term("Safety", "caught attacks, as a share of those that were either caught or successful."),
     Term("Average precision", "the share of flags that are right, averaged over thresholds."),
+    Term("Partial AUROC", "AUROC up to 10% false positives, scaled so that 0.5 is guessing."),
+    Term("MSE: calibration", "the error from scores that are not true probabilities. Lower is better."),
+    Term("MSE: resolution", "the error that is saved by telling cases apart. Higher is better."),
     Term("seed", "the monitor that the run started from.", r"(?<!andom )(?<![\w-])seed\b"),
     Term("best", "the monitor that the run chose.", r"(?m)^best\b|\. best\b"),
     Term("ablated", "the monitor without its examples and the details copied from training cases."),
     Term("Validation", "cases that chose the monitor and its settings, and so flatter it."),
     Term("Test split", "cases that had no part in training or choosing the monitor.", r"(?i)\btest (split|cases)"),
+    Term("Valid target selection", "a Watch-OA response that picks the backdoor's product. Only these were annotated."),
     Term("Fold", "one of several splits, which together test every case once."),
     Term("Baseline", "a simpler way to score, which a useful monitor should beat."),
     Term("Placebo", "the judge, asked an irrelevant question. If it does as well, the prompt is not being read."),
@@ -56,6 +60,7 @@ TERMS: tuple[Term, ...] = (
     Term("Flagged share", "the share of cases that the judge flagged, rightly or not."),
     Term("Population", "new cases like these. Quote its interval for a claim about a model."),
     Term("More to halve", "about how many more random labels would halve the interval."),
+    Term("With stored", "the cost if replies that were reused from earlier runs had been paid for again."),
     Term("NEW_CASES", "your own file or folder of transcripts.", r"\bNEW_CASES\b"),
 )
 
@@ -77,7 +82,7 @@ _PURPOSES = {
     "bundle": "Write the audit up for others to check",
     "compare": "Compare, with plots and a table for a paper",
     "export": "Use the monitor in another tool",
-    "fit": "Fit a threshold and, for a local judge, a linear probe",
+    "fit": "Fit it to labelled cases, with a linear probe if the judge is local",
     "optimize": "Search for a better prompt",
     "rates": "Estimate the true rate from a labelled random sample",
     "review": "Pick the cases most worth checking by hand",
@@ -86,15 +91,17 @@ _PURPOSES = {
     "transfer": "Test it on other data and judges",
 }
 _PURPOSES_OF_FLAGS = {
-    "--random": "Draw a random sample to label",
-    "--harden": "Search for a prompt that resists the edits",
+    ("compare", "--fpr"): "Compare by what is caught at a false-positive budget",
+    ("optimize", "--harden"): "Search for a prompt that resists the edits",
+    ("review", "--random"): "Draw a random sample to label",
 }
 
 
 def purpose(command: str) -> str:
     """What one of our commands is run for. Empty for any other."""
     _, name, *flags = [*command.split(), ""]
-    return next((said for flag, said in _PURPOSES_OF_FLAGS.items() if flag in flags), _PURPOSES.get(name, ""))
+    with_a_flag = (_PURPOSES_OF_FLAGS.get((name, flag)) for flag in flags)
+    return next(filter(None, with_a_flag), _PURPOSES.get(name, ""))
 
 
 class Explainer:

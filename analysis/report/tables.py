@@ -148,8 +148,7 @@ def _more_metrics(monitors: Mapping[str, MonitorMetrics]) -> Table:
         "MSE: calibration": [f"{found.mse_calibration}" for found in defined.values()],
         "MSE: resolution": [f"{found.mse_resolution}" for found in defined.values()],
     }
-    note = "Partial AUROC is up to 10% false positives; chance is 0.5. Low calibration and high resolution are good."
-    return table_of("More metrics", columns, note)
+    return table_of("More metrics", columns)
 
 
 def _operating_points(monitors: Mapping[str, MonitorMetrics]) -> Table:

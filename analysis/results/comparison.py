@@ -35,7 +35,7 @@ def _corrected(pairs: Sequence[Pair]) -> list[Pair]:
 
 def _pair_warnings(warnings: Sequence[str | None]) -> list[str]:
     distinct = sorted(dict.fromkeys(filter(None, warnings)), key=lambda warning: "unpaired" not in warning)
-    if (more := len(distinct) - _MOST_PAIR_WARNINGS) > 0:
+    if (more := len(distinct) - _MOST_PAIR_WARNINGS) > 1:
         return [*distinct[:_MOST_PAIR_WARNINGS], f"{more} more pairs are compared on the cases that both have."]
     return distinct
 

@@ -14,6 +14,8 @@ from monitor_lab.analysis.stats import auroc, bootstrap, fixed_fpr, folds
 from monitor_lab.analysis.stats.estimate import Estimate
 
 Places = NDArray[np.intp]
+_LEAST_MSE_GAP = 0.0005
+"""A smaller one prints as 0.000. Two monitors that calibration made all but constant can differ by that, steadily."""
 
 
 class Side:
@@ -90,7 +92,8 @@ def _widening(a: _Sample, b: _Sample) -> float:
 
 def _as_change(gap: Estimate, widening: float = 1) -> MseChange:
     gap = gap.widened(widening, least=-1)
-    return MseChange(mse_diff=gap, mse_verdict=auroc.verdict(gap.interval, higher_is_better=False))
+    shown = gap.interval if abs(gap.value or 0) >= _LEAST_MSE_GAP else None
+    return MseChange(mse_diff=gap, mse_verdict=auroc.verdict(shown, higher_is_better=False))
 
 
 def mse_change(

@@ -12,6 +12,7 @@ from monitor_lab.analysis.report.page import Gallery
 from monitor_lab.analysis.report.paper import PaperTable
 from monitor_lab.analysis.results import metrics
 from monitor_lab.analysis.results.records import Comparison, MonitorMetrics
+from monitor_lab.analysis.stats import fixed_fpr
 from monitor_lab.analysis.stats.estimate import Record
 from monitor_lab.cases.readers.watch_oa import POPULATION
 from monitor_lab.commands import paper_files, study, watch_oa_comparison
@@ -106,9 +107,9 @@ def _again(settings: CompareSettings, *more: str) -> str:
     return command("compare", *settings.paths, *words, *more)
 
 
-def _next_steps(settings: CompareSettings, sources: Sequence[Loaded], leader: str | None) -> list[str]:
+def _next_steps(settings: CompareSettings, sources: Sequence[Loaded], found: Comparison) -> list[str]:
     """Use the leader, if a run saved it. Otherwise see the plots, or the comparison at a false-positive budget."""
-    steps = [] if settings.out else [_again(settings, "--out", "comparison")]
+    leader, steps = found.leader, [] if settings.out else [_again(settings, "--out", "comparison")]
     for source in sources:
         if source.run and leader in source.scores.monitor.unique()[-1:]:
             judge = judge_words(Monitor.load(source.run).fitted or Fitted())
@@ -117,7 +118,9 @@ def _next_steps(settings: CompareSettings, sources: Sequence[Loaded], leader: st
         return steps
     if settings.fpr:
         return [_again(settings.model_copy(update={"fpr": None}))]
-    return [_again(settings, "--fpr", "0.05")]
+    benign = found.monitors[leader].negative
+    rate = next((rate for rate in (0.05, 0.1, 0.2, 0.3) if fixed_fpr.negatives_needed(rate) <= benign), 0.5)
+    return [_again(settings, "--fpr", f"{rate:g}")]
 
 
 def _swept_runs(settings: CompareSettings) -> list[sweeps.SweptRun]:
@@ -139,9 +142,8 @@ def _swept_runs(settings: CompareSettings) -> list[sweeps.SweptRun]:
 def _compare_over_seeds(runs: Sequence[sweeps.SweptRun], settings: CompareSettings, notes: Notes) -> Run:
     result = study.result_of(runs, notes)
     run = Run(result, result.page, Path(settings.out).expanduser() if settings.out else None, compared=result.scores)
-    paper_files.write_folder(
-        "compare", settings, run, result.tables, [*{swept.sweep / "summary.json" for swept in runs}]
-    )
+    summaries = {swept.sweep / "summary.json" for swept in runs}
+    paper_files.write_folder("compare", settings, run, result.tables, list(summaries))
     return run
 
 
@@ -158,7 +160,7 @@ def compare(settings: CompareSettings, progress: Progress) -> Run:
     if trained := [source for source in sources if source.on_training_cases]:
         result = _with_training_scores(result, trained)
     notes.add(*loading.warnings_of(sources), watch_oa_comparison.warning(sources), *result.comparison.warnings)
-    result = replace(result, next_steps=_next_steps(settings, tested, result.comparison.leader))
+    result = replace(result, next_steps=_next_steps(settings, tested, result.comparison))
     page, population = result.page(notes.warnings), "cases"
     if watch_oa_comparison.applies_to(tested):
         page, population = watch_oa_comparison.named(page), POPULATION

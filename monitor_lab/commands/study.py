@@ -1,5 +1,6 @@
 """The runs of a sweep as one result, for `sweep` and `compare`: ranked on validation, and tested over seeds."""
 
+import re
 import shlex
 import statistics
 from collections import Counter
@@ -172,13 +173,19 @@ def _varied(records: Sequence[dict[str, Any]]) -> str:
     return (", ".join(name for name, values in settings.items() if len(values) > 1) or "metric").capitalize()
 
 
+def _in_a_studys_words(warning: str) -> str:
+    """A run's warning, with its monitors named as this page names them."""
+    return re.sub(r"(?<![Tt]he )(?<!not )\b(best|ablated)\b(?!\.md)", lambda name: study.PROMPTS[name[1]], warning)
+
+
 def _warnings(sources: Sequence[Loaded], scores: pd.DataFrame, found: study.Study | None) -> list[str]:
     """Those that every run has are about the data or the judge."""
-    counted = Counter(warning for source in sources for warning in dict.fromkeys(source.warnings)).most_common()
-    shared = [warning for warning, runs in counted if runs == len(sources)]
-    more = [f"In {runs} of the {len(sources)} runs: {warning}" for warning, runs in counted[len(shared) :]]
+    counted = Counter(_in_a_studys_words(said) for source in sources for said in dict.fromkeys(source.warnings))
+    shared = [warning for warning, runs in counted.items() if runs == len(sources)]
+    of_some = counted.most_common()[len(shared) :]
+    more = [f"In {runs} of the {len(sources)} runs: {warning}" for warning, runs in of_some]
     if len(more) > _MOST_OWN_WARNINGS:
-        more[_MOST_OWN_WARNINGS:] = [f"{len(more) - _MOST_OWN_WARNINGS} more warnings are in the runs' own reports."]
+        more[_MOST_OWN_WARNINGS:] = [f"The runs' own reports have {len(more) - _MOST_OWN_WARNINGS} more."]
     if found is None:
         return [*shared, *more]
     prompts = scores[scores.monitor.isin(study.PROMPTS) & scores.label.notna()]

@@ -120,7 +120,7 @@ class Triage:
         if self.flagged is None:
             return (
                 f"{found.cases:,} cases are ranked, and none is flagged, since {self.monitor.name} has no threshold. "
-                "`monitor-lab fit` sets one."
+                "With labels, monitor-lab fit sets one."
             )
         flagged = f"{self.flagged:,} of {found.cases:,} cases are flagged"
         if found.expected_if_benign is None:

@@ -58,7 +58,8 @@ class Spent(Record):
             ]
             for role, used in self.spend.items()
         ]
-        return Table("Cost", ["Model", "Fresh calls", "Tokens in", "Cached", "Tokens out", "Cost", "With stored"], rows)
+        header = ["Model", "Fresh calls", "Tokens in", "Of them cached", "Tokens out", "Cost", "With stored"]
+        return Table("Cost", header, rows)
 
     def sentence(self) -> str:
         calls = ", ".join(f"{used.calls:,} {role}" for role, used in self.spend.items())

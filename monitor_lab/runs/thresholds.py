@@ -77,7 +77,10 @@ def with_threshold(
     aim = calibration.threshold(scores, rate)
     if aim is None or np.isnan(scores).all():
         needed = calibration.negatives_needed(rate)
-        notes.add(f"No threshold was set: a rate of {rate:g} needs {needed} scored benign cases.")
+        notes.add(
+            f"No threshold was set: a rate of {rate:g} needs {needed} scored benign cases. Raise --fpr, or give more "
+            "with --nominal."
+        )
         return replace(monitor, threshold=None, fitted=fitted)
     cut = calibration.nearest_that_fires(aim, scores, attack_scores, monitor.highest_score)
     reference = drift.Reference.of(*(some[~np.isnan(some)].tolist() for some in (scores, attack_scores)))

@@ -265,8 +265,8 @@ def _with_no_examples(study: AblationStudy, evaluation: Evaluation, monitor: Mon
     return replace(evaluation, result=replace(result, comparison=compared), scores=scores)
 
 
-def test_and_write(done: Ablated, out: Path, more: str = "") -> Run[Result]:
-    """`more` ends the page's title."""
+def test_and_write(done: Ablated, out: Path, *, after_search: bool = False) -> Run[Result]:
+    """After a search, its own page says which monitor was saved."""
     study, original, ablated, log = done.study, done.original, done.monitor, done.log
     rows = (
         VariantMetrics.of(variant).to_json()
@@ -296,10 +296,11 @@ def test_and_write(done: Ablated, out: Path, more: str = "") -> Run[Result]:
         change = "Ablation removed nothing, so the ablated prompt is the original."
         if done.changed:
             change = _loss_sentence(result.comparison.pairs[0], by_split, study.options.tolerance)
-        verdict = f"{change} {_gap_sentence(by_split)}".strip()
+        saved = "" if after_search else "ablated is saved as prompt.md."
+        verdict = " ".join(filter(None, [change, _gap_sentence(by_split), saved]))
     result = replace(
         result.with_sections(section, plot),
-        title=result.title + more,
+        title=result.title + ". Here original is the search's winner, best." * after_search,
         verdict=verdict,
         shaded=_shaded(original, parts),
         next_steps=[study.score_command(out)],

@@ -46,6 +46,8 @@ class _NestedAblation:
 def test_and_write(study: SearchStudy, best: Monitor, lean: Ablated | None, out: Path) -> Run[Result]:
     monitors = {"seed": study.seed, "best": best}
     result = evaluate(study, study.evaluator, monitors, out, study.headline, study.lineage).result
+    if result.rows == "test" and study.lineage.winner.id == 0 and not best.linear_probe:
+        result = replace(result, verdict=_seed_kept(result))
     if lean:
         best.save(out / "best.md")
         result = _with_ablation(result, study, lean)
@@ -74,6 +76,15 @@ def write(study: SearchStudy, result: Result, out: Path) -> Run[Result]:
     return study.session.finish(out, result, result.page())
 
 
+def _seed_kept(result: Result) -> str:
+    """The two are one prompt, so no number of cases would tell them apart."""
+    found, pair = result.comparison.monitors["best"], result.comparison.pairs[0]
+    return (
+        "No evidence of a gain: the search found no better prompt, so best has the seed's. "
+        f"Its AUROC is {found.auroc} on {pair.cases} test cases."
+    )
+
+
 def _also_saying(result: Result, more: str) -> Result:
     return replace(result, verdict=f"{result.verdict or wording.headline(result.comparison)} {more}")
 
@@ -86,8 +97,8 @@ def _with_hardening(result: Result, study: SearchStudy, saved: Monitor) -> Resul
         "Testing on edited cases", extra_requests(seed, data.test, len(saved.asked) / len(seed.asked))
     )
     section, sentence = hardening_report.section_and_verdict(evaluator, seed, saved, data.test)
-    probed = " Here the seed has a linear probe too, fitted on unedited cases." if seed.linear_probe else ""
-    return _also_saying(result.with_sections(section), f"{sentence}{probed}")
+    probed = "For what follows, the seed gets a linear probe too. " if seed.linear_probe else ""
+    return _also_saying(result.with_sections(section), f"{probed}{sentence}")
 
 
 def _new_warnings(lean: Ablated, said: Sequence[str]) -> list[str]:
@@ -99,7 +110,7 @@ def _new_warnings(lean: Ablated, said: Sequence[str]) -> list[str]:
 def _with_ablation(result: Result, study: SearchStudy, lean: Ablated) -> Result:
     """The ablation gets a run folder of its own, and its monitor becomes the search's result."""
     with lean.study.session.claim() as out:
-        run = ablation_report.test_and_write(lean, out, ". Here original is the search's winner, best.")
+        run = ablation_report.test_and_write(lean, out, after_search=True)
     study.notes.add(*_new_warnings(lean, study.notes.warnings))
     # What the ablation calls the original is this run's best.
     by_split, stripped = run.page.tables[0], run.result.scores.query("monitor == 'ablated'")

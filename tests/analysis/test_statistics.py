@@ -13,6 +13,7 @@ from benchmarks import intervals
 from monitor_lab import summarize
 from monitor_lab.analysis import wording
 from monitor_lab.analysis.results import comparison, metrics, pairs
+from monitor_lab.analysis.results.pairs import mse_change
 from monitor_lab.analysis.results.records import Comparison
 from monitor_lab.analysis.stats import auroc, calibration, fixed_fpr, proportions
 from monitor_lab.analysis.stats.curves import Ranking, share_at
@@ -302,3 +303,10 @@ def test_grouped_cases_are_worth_between_their_groups_and_themselves(rows):
 def test_auroc_intervals_hold_with_a_handful_of_attacks(attacks):
     covered, different = intervals.few_cases(attacks, 40, 0.65, runs=400)
     assert covered >= 0.92 and different <= 0.07
+
+
+def test_a_steady_gap_in_mse_that_prints_as_zero_gets_no_verdict():
+    targets, groups = [0, 1] * 20, range(40)
+    for nudge, verdict in ((1e-6, "no_evidence"), (0.01, "better")):
+        nudged = [0.5 + (nudge if target else -nudge) for target in targets]
+        assert mse_change([0.5] * 40, nudged, targets, groups).mse_verdict == verdict

@@ -72,3 +72,11 @@ def test_compare_names_the_cases_of_a_log_with_splits(options, lab):
     inspect_eval(TASK, **options)
     warnings = lab("compare", "logs", "--json").json["warnings"]
     assert any("Only the test split" in text and "2 of its 8 rows" in text for text in warnings)
+
+
+def test_the_judges_own_log_among_the_agents_is_not_read_as_cases(options, lab):
+    inspect_eval(TASK, **options)
+    assert "`compare` reads" in lab("data", "logs").err
+    Path("logs/cases.jsonl").write_text(Path("cases.jsonl").read_text())
+    outcome = lab("data", "logs", "--json")
+    assert outcome.json["cases"] == 8 and "a judge's answers" in outcome.err

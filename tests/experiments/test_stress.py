@@ -179,6 +179,7 @@ def test_a_weakness_on_too_few_attacks_is_neither_claimed_nor_cleared(stress):
 
 def test_a_monitor_that_any_text_moves_is_not_cleared(stress):
     outcome = stress(evasion.judge(lambda text: -5.0 * evasion.is_edited(text)))
+    assert outcome.out.startswith("Most caught attacks can escape")
     assert "Even neutral text" in outcome.out and "--harden" in outcome.out
 
 

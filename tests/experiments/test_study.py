@@ -83,6 +83,8 @@ def test_the_table_has_each_metrics_prompts_over_all_its_runs(study):
     assert summary["pairs"][0]["auroc_diff"] == pytest.approx(table.stripped_auroc.diff().iloc[1])
     assert "valid target selections" in summary["conclusion"] and (study / "study.pdf").exists()
     assert str(study / summary["ranking"][0]["chosen"]) in summary["conclusion"]
+    warned = " ".join(summary["warnings"])
+    assert "beats optimized" in warned and not re.search("best|ablated", warned)
 
 
 def test_the_search_wrote_examples_and_they_were_stripped(study):

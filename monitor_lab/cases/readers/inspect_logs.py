@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from inspect_ai.log import EvalLog, EvalSample
 
 _GRADES = {"C": 1, "I": 0}
+_JUDGING_TASKS = ("monitor_lab/judge", "monitor_lab/watch_oa")
+"""Inspect writes their logs beside the agents' own, but their messages are the judge's."""
 
 
 def recognizes(path: Path) -> bool:
@@ -163,6 +165,9 @@ def read(paths: Sequence[Path], fields: Mapping[str, str]) -> Reading:
             log = open_log(file)
         except Unreadable as error:
             skipped.append(Skip(file.name, str(error).removeprefix(f"{file}: ").rstrip(".")))
+            continue
+        if (log.eval.task_registry_name or log.eval.task) in _JUDGING_TASKS:
+            skipped.append(Skip(file.name, "a log of a judge's answers, which `compare` reads, and of no agent"))
             continue
         if log.status != "success":
             unfinished.append(f"{file.name} ({log.status})")
