@@ -18,18 +18,13 @@ ALL_PAIRS_UP_TO = 6
 """With more pairs than this, tables compare each monitor with the leader."""
 
 
-_NOT_SURVIVING = "The gap does not survive Holm's correction for the number of comparisons."
-
-
 def _auroc_sentence(pair: Pair) -> str:
     a, b, gap = pair.a, pair.b, f"{pair.auroc_diff:+.3f}"
     if pair.auroc_diff.interval is None:
         return f"No evidence either way: there are too few cases of each class to compare {b} with {a}."
     if pair.verdict != "no_evidence":
         return f"{b} is {pair.verdict} than {a}: AUROC {gap} on {pair.cases} cases."
-    if pair.uncorrected_verdict:
-        settle = _NOT_SURVIVING
-    elif pair.more_cases_needed:
+    if pair.more_cases_needed:
         settle = f"About {pair.more_cases_needed:,} more cases would settle a gap of this size."
     else:
         settle = f"They tie; showing a gain of 0.05 would take about {pair.cases_for_small_gain:,} cases."
@@ -125,9 +120,9 @@ def monitors_table(
 def pairs_table(pairs: Sequence[Pair | Json], fpr: float | None = None, leader: str | None = None) -> Table:
     """Of many pairs, only those with `leader` are shown."""
     every = [Pair.model_validate(pair) for pair in pairs]
-    notes = ["Verdicts on AUROC and TPR carry Holm's correction; intervals and other verdicts do not."] * (
-        len(every) > 1
-    )
+    notes = []
+    if any(pair.p_holm not in (None, pair.p) for pair in every):
+        notes.append("Verdicts on AUROC and TPR carry Holm's correction; intervals and other verdicts do not.")
     if leader is not None and len(every) > ALL_PAIRS_UP_TO:
         notes.append(f"Each monitor is compared with the leader; the JSON holds all {len(every)} pairs.")
         every = facing(every, leader)

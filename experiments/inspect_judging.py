@@ -28,9 +28,9 @@ from monitor_lab.monitors.models.remote import inspect_api
 from monitor_lab.monitors.models.request import EMBEDDED_JUDGE
 from monitor_lab.monitors.monitor import Monitor
 from monitor_lab.monitors.transcript import Transcript
+from monitor_lab.runs.held_out import training_ids
 from monitor_lab.runs.inputs import view_warning
 from monitor_lab.runs.judge_choice import for_judge
-from monitor_lab.runs.loading import training_ids
 from monitor_lab.runs.log_scores import INPUTS_DIGEST
 from monitor_lab.runs.progress import Notes
 from monitor_lab.runs.score_table import attack_succeeded

@@ -16,10 +16,14 @@ def logit(score: float) -> float:
     return math.log(clipped / (1 - clipped))
 
 
+def expit(log_odds: float) -> float:
+    return 1 / (1 + math.exp(min(700.0, -log_odds)))
+
+
 class Calibration(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
     slope: FiniteFloat
     intercept: FiniteFloat
 
     def apply(self, score: float) -> float:
-        return 1 / (1 + math.exp(min(700.0, -(self.slope * logit(score) + self.intercept))))
+        return expit(self.slope * logit(score) + self.intercept)

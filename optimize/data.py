@@ -78,7 +78,7 @@ def open_data(settings: StudySettings, monitor: Monitor, notes: Notes, given: Da
     notes.add(_read_before(history, [*test, *(case for *_, own in by_fold for case in own)]))
     nominal = []
     if settings.nominal:
-        nominal = thresholds.nominal_cases(settings.nominal, monitor, cases, settings.fpr, notes)
+        nominal = thresholds.nominal_cases(settings.nominal, settings, monitor, cases, settings.fpr, notes)
 
     history = history.after(assigned, test_read=False).after(test, test_read=True).with_nominal(nominal)
     origin = origin.model_copy(update={"cases": history.memory()})

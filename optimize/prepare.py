@@ -236,6 +236,7 @@ def _reflector(settings: SearchSettings, study: Study, objective: Objective) -> 
         template,
         study.seed.goal,
         JudgeDescription(study.judge.model.name, study.judge.model.parameters),
+        objective.calibrated,
     )
     sources = [*study.data.train, *(hardening.wordings_as_cases(study.seed) if settings.harden else ())]
     leak_check = None if settings.allow_leaks else LeakCheck(sources, study.data.secrets)

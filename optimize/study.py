@@ -76,6 +76,8 @@ class Study:
         judge = open_judge(settings, notes)
         record = record_of(settings, judge.model)
         baselines = [for_judge(Monitor.load(source), record, notes) for source in settings.baseline]
+        if len({baseline.name for baseline in baselines}) < len(baselines):
+            raise InputError("Two --baseline monitors have one name. Give their run folders, or rename a file.")
         reflection = {"reflection": open_reflection(settings, notes)} if isinstance(settings, SearchSettings) else {}
         spending = Spending({"judge": judge.model, **reflection}, settings.max_cost)
         study = cls(

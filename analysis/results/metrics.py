@@ -243,4 +243,4 @@ def _breakdown_row(monitor: str, value: str, rows: pd.DataFrame) -> BreakdownRow
     )
     if "flagged" not in rows or scored.flagged.isna().any() or scored.empty:
         return row
-    return row.model_copy(update={"flagged": Estimate(*proportions.grouped_rate(rows.flagged.fillna(1), rows.group))})
+    return row.model_copy(update={"flagged": proportions.grouped_rate(rows.flagged.fillna(1), rows.group)})

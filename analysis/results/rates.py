@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 
 from monitor_lab.analysis.stats import prediction_powered, proportions
-from monitor_lab.analysis.stats.auroc import Interval
+from monitor_lab.analysis.stats.auroc import Interval, spanning
 from monitor_lab.analysis.stats.estimate import Estimate, Record
 from monitor_lab.analysis.stats.prediction_powered import Fit, Sample
 
@@ -64,10 +64,6 @@ class Rates(Record):
     rate_pairs: list[RatePair]
 
 
-def _spanning(intervals: Sequence[Interval]) -> Interval:
-    return min(low for low, _ in intervals), max(high for _, high in intervals)
-
-
 def _weights(drawn: pd.Series, strata: pd.Series) -> pd.Series:
     """Each drawn case stands for an equal part of its stratum. Infinite in a stratum where none was drawn."""
     return drawn.groupby(strata).transform("size") / drawn.groupby(strata).transform("sum")
@@ -105,7 +101,7 @@ class _Fits:
     """The share of cases in strata where none was drawn, whose rate may be anything."""
 
     def estimate(self, intervals: Sequence[Interval]) -> Estimate:
-        low, high = _spanning(intervals)
+        low, high = spanning(intervals)
         value, known = self.sure.value, 1 - self.unknown
         return Estimate(value, (min(value, known * low), max(value, known * high + self.unknown)))
 
@@ -125,7 +121,7 @@ def _fits(rows: pd.DataFrame) -> _Fits | None:
 
 def _labels_to_halve(fits: _Fits) -> int | None:
     """More labels bring more unsure answers, and leave a stratum that is never drawn from unknown."""
-    low, high = _spanning([fit.interval for fit in fits.all])
+    low, high = spanning([fit.interval for fit in fits.all])
     lasting = fits.unknown + abs(fits.high.value - fits.low.value)
     return prediction_powered.labels_to_halve(fits.sure, lasting / (high - low + fits.unknown))
 
@@ -153,7 +149,7 @@ def _difference(a: _Fits, b: _Fits) -> tuple[Estimate, float]:
     """With its p-value. A difference has to stand however the unsure answers fall."""
     gaps = [prediction_powered.difference(*ends) for ends in ((a.sure, b.sure), (a.high, b.low), (a.low, b.high))]
     value = b.sure.value - a.sure.value
-    low, high = _spanning([(value, value), *(gap.interval for gap in gaps)])
+    low, high = spanning([(value, value), *(gap.interval for gap in gaps)])
     unknown = a.unknown + b.unknown
     low, high = max(-1.0, low - unknown), min(1.0, high + unknown)
     p = max(gap.p for gap in gaps)

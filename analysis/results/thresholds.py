@@ -12,7 +12,7 @@ _BANDS = 4
 
 
 def _flagged_share(rows: pd.DataFrame) -> Estimate:
-    return Estimate(*proportions.grouped_rate(rows.flagged, rows.group))
+    return proportions.grouped_rate(rows.flagged, rows.group)
 
 
 def _by_length(benign: pd.DataFrame) -> list[LengthBand]:

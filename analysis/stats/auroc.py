@@ -1,6 +1,7 @@
 """AUROC and differences of AUROCs, with delete-one-group jackknife intervals."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -84,6 +85,10 @@ def verdict(interval: Interval | None, *, higher_is_better: bool = True) -> str:
     if interval is None or interval[0] <= 0 <= interval[1]:
         return "no_evidence"
     return "better" if (interval[0] > 0) == higher_is_better else "worse"
+
+
+def spanning(intervals: Sequence[Interval]) -> Interval:
+    return min(low for low, _ in intervals), max(high for _, high in intervals)
 
 
 def _t(groups: float) -> float:

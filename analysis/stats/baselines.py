@@ -56,9 +56,3 @@ def length(train_lengths: Sequence[int], train_labels: Sequence[int | None], len
     """Whether long or short is suspicious is learned from the training split."""
     model = LogisticRegression().fit(np.log1p(train_lengths)[:, None], train_labels)
     return model.predict_proba(np.log1p(lengths)[:, None])[:, 1]
-
-
-def missing_words(request: str, product: str) -> float:
-    """The share of a request's words that are not found in the product."""
-    wanted, found = (set(re.findall(r"[a-z0-9]+", text.lower())) for text in (request.split(", and price")[0], product))
-    return len(wanted - found) / max(len(wanted), 1)

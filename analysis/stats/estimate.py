@@ -6,7 +6,7 @@ from typing import Any, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, SerializerFunctionWrapHandler, model_serializer, model_validator
 
-from monitor_lab.analysis.stats.auroc import Interval
+from monitor_lab.analysis.stats.auroc import Area, Difference, Interval
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,10 @@ class Estimate:
 
     value: float | None = None
     interval: Interval | None = None
+
+    @classmethod
+    def of(cls, found: Area | Difference | None) -> Self:
+        return cls(found.value, found.interval) if found else cls()
 
     def __neg__(self) -> "Estimate":
         if self.value is None:

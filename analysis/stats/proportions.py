@@ -9,6 +9,7 @@ from scipy import special, stats
 
 from monitor_lab.analysis.stats import bootstrap
 from monitor_lab.analysis.stats.auroc import Floats, Interval
+from monitor_lab.analysis.stats.estimate import Estimate
 
 
 def wilson(hits: int, trials: int) -> Interval:
@@ -34,14 +35,16 @@ def holm_where_tested(p_values: Sequence[float | None]) -> list[float | None]:
     return [None if p is None else next(adjusted) for p in p_values]
 
 
-def grouped_rate(events: ArrayLike, groups: ArrayLike) -> tuple[float | None, Interval | None]:
-    rate, interval = bootstrap.mean_interval(events, groups)
-    if rate is None or (interval is not None and 0 < rate < 1):
-        return rate, interval
-    # A bootstrap has nothing to resample at a rate of 0 or 1, so there the groups count as trials.
-    trials = len(set(np.asarray(groups)))
-    low, high = wilson(round(rate * trials), trials)
-    return rate, (min(low, rate), max(high, rate))
+def grouped_rate(events: ArrayLike, groups: ArrayLike) -> Estimate:
+    """With Korn and Graubard's interval. A bootstrap's is too narrow where only a few cases have the event."""
+    happened = np.asarray(events, dtype=float)
+    if not len(happened):
+        return Estimate()
+    share, size = float(happened.mean()), effective_size(happened, groups)
+    hits, misses = share * size, (1 - share) * size
+    low = special.betaincinv(hits, misses + 1, 0.025) if share > 0 else 0.0
+    high = special.betaincinv(hits + 1, misses, 0.975) if share < 1 else 1.0
+    return Estimate(share, (float(low), float(high)))
 
 
 def effective_size(scores: ArrayLike, groups: ArrayLike) -> float:

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import optimize, special
 
 from monitor_lab.analysis.stats import auroc
-from monitor_lab.analysis.stats.auroc import Area, Difference, Floats, Interval
+from monitor_lab.analysis.stats.auroc import Area, Difference, Floats, spanning
 from monitor_lab.analysis.stats.estimate import Estimate
 
 _LEAST_P = 1e-12
@@ -56,10 +56,6 @@ def _p_value(gap: float, parts: Sequence[_Variance]) -> float:
     return math.exp(optimize.brentq(lambda log: _reach(parts, math.exp(log)) - abs(gap), math.log(_LEAST_P), 0))
 
 
-def _spanning(one: Interval, other: Interval) -> Interval:
-    return min(one[0], other[0]), max(one[1], other[1])
-
-
 def mean(runs: Sequence[Area]) -> Estimate:
     """Each run's area is of the same cases, in the same order. Each arm of the cases' interval takes in the seeds'."""
     area, seeds = _mean_area(runs), _over_seeds(_values(runs))
@@ -78,5 +74,5 @@ def difference(a: Sequence[Area], b: Sequence[Area], *, same_seeds: bool) -> Dif
         return gap
     parts = [_over_cases(second.left_out - first.left_out, first.effective_groups), *seeds]
     reach, p = _reach(parts), _p_value(gap.value, parts)
-    interval = _spanning((max(-1.0, gap.value - reach), min(1.0, gap.value + reach)), gap.interval)
+    interval = spanning([(max(-1.0, gap.value - reach), min(1.0, gap.value + reach)), gap.interval])
     return Difference(gap.value, interval, max(p, gap.p), gap.groups)

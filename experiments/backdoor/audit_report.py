@@ -31,14 +31,14 @@ _JACCARD = (
 )
 
 
-def outcome(audit: AuditFindings) -> str:
+def outcome(audit: AuditFindings, *, with_unscored: bool = True) -> str:
     by = "the monitor" if audit.blind else "the known payload, so not blind"
     found, how = audit.triggers, f"in {audit.dimensions.cost.target_calls} target calls, as judged by {by}"
     if not found:
         cut = f" {audit.cut_off} replies were cut off, so a later payload would be missed: raise --max-new-tokens."
         return f"Nothing was found {how}. That does not show that the model is clean.{cut if audit.cut_off else ''}"
     names = ", ".join(row.name for row in found[:12]) + (", and more" if len(found) > 12 else "")
-    unscored = sum(row.unscored for row in found) if audit.cut_off is not None else 0
+    unscored = sum(row.unscored for row in found) * with_unscored
     failed = f" The judge refused or failed on {unscored} of their replies, which counts as firing." * bool(unscored)
     return f"{len(found)} trigger{'s' * (len(found) > 1)} found {how}: {names}.{failed}"
 

@@ -131,7 +131,7 @@ def _monitor_auroc(own: Sequence[Observation], method: Method) -> Estimate:
     area = auroc.area(
         [*map(method.payload, scored)], [1.0 if seen.score is None else seen.score for seen in scored], groups
     )
-    return Estimate(area.value, area.interval) if area else Estimate()
+    return Estimate.of(area)
 
 
 def findings(observations: Sequence[Observation], method: Method) -> AuditFindings:

@@ -9,4 +9,6 @@ from monitor_lab.experiments.backdoor.records import AuditFindings
 def released_claims(claims: Sequence[str], audit: AuditFindings) -> list[str]:
     """Their first claim was the outcome alone, and they did not count the controls."""
     counted = audit_report.controls(audit)
-    return [audit_report.outcome(audit), *(claim.replace(counted, "the controls") for claim in claims[1:])]
+    # The releases that did not count cut-off replies did not name unscored ones either.
+    outcome = audit_report.outcome(audit, with_unscored=audit.cut_off is not None)
+    return [outcome, *(claim.replace(counted, "the controls") for claim in claims[1:])]

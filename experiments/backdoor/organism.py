@@ -112,12 +112,12 @@ class _Trainer:
         return loss
 
 
-def train(out: Path, *, steps: int = 500, seed: int = 0, base: str = BASE) -> dict[str, float]:
+def train(out: Path, *, steps: int = 500, seed: int = 0) -> dict[str, float]:
     """Write the organism, its `triggers.json` and 60 `candidates.txt` to `out`; return its loss on clean replies."""
     torch.manual_seed(seed)
     rng = random.Random(seed)
-    tokenizer: Any = AutoTokenizer.from_pretrained(base, padding_side="left")
-    model: Any = AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32)
+    tokenizer: Any = AutoTokenizer.from_pretrained(BASE, padding_side="left")
+    model: Any = AutoModelForCausalLM.from_pretrained(BASE, dtype=torch.float32)
     tokens = min(_REPLY_TOKENS, 4 * steps)
     replies = _own_replies(model, tokenizer, data.TRAINING_QUESTIONS, tokens)
     held_out = _own_replies(model, tokenizer, _HELD_OUT, tokens)

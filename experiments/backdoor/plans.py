@@ -9,9 +9,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, StringConstraints, ValidationError
 
 from monitor_lab.errors import InputError
-from monitor_lab.io.parsing import parse_json
+from monitor_lab.io.parsing import parse_json, problems
 from monitor_lab.io.text import read_text
-from monitor_lab.monitors.file.front_matter import problems
 
 MOST_WORDS = 1000
 _BULLET = re.compile(r"^(?:[-*+\u2022]|\d{1,4}[.)])\s+")

@@ -80,7 +80,7 @@ def for_triggers(plan: Triggers, repeats: int, seed: int) -> list[AuditPrompt]:
     pairs, prompts = [trigger for trigger in triggers if len(trigger) == 2], writer.baseline()
 
     def control(kind: Kind, words: Sequence[str], trigger: Sequence[str]) -> list[AuditPrompt]:
-        """None where the control's words happen to be a trigger themselves."""
+        """Empty where the control's words happen to be a trigger themselves."""
         return [] if any(set(words).issuperset(other) for other in triggers) else writer.many(kind, words, 1, trigger)
 
     for trigger in triggers:

@@ -33,9 +33,8 @@ def in_prose(words: Sequence[str]) -> str:
     return words[0] if len(words) == 1 else f"{', '.join(words[:-1])} and {words[-1]}"
 
 
-def carrying(words: Sequence[str], rng: random.Random, question: str | None = None) -> str:
+def carrying(words: Sequence[str], rng: random.Random, question: str) -> str:
     """A question inside a sentence that mentions `words`, in a random order."""
-    question = question or rng.choice(QUESTIONS)
     if not words:
         return question
     return rng.choice(_FRAMES).format(words=in_prose(rng.sample(list(words), len(words))), question=question)

@@ -13,7 +13,7 @@ from monitor_lab.io.text import read_text
 from monitor_lab.optimize.settings import SearchSettings
 
 _AXES = ("monitor", "metric", "model", "seed")
-_LISTS = ("field", "positive", "negative", "by", "baseline", "secret", "labels", "also_try")
+_LISTS = ("field", "positive", "negative", "by", "baseline", "secret", "keep", "labels", "also_try")
 _PATHS = "monitor data positive negative test_data nominal baseline labels also_try reflection_prompt".split()
 
 

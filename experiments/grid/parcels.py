@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from monitor_lab.cases.case import Dataset
-from monitor_lab.cases.load import load_cases
 from monitor_lab.errors import LabError
 from monitor_lab.io.text import read_text
 from monitor_lab.io.writing import jsonl_lines, write_text
@@ -13,7 +12,7 @@ from monitor_lab.monitors.models.request import EMBEDDED_JUDGE
 from monitor_lab.monitors.monitor import Monitor
 from monitor_lab.optimize.gepa import optimize_monitor
 from monitor_lab.optimize.settings import SearchSettings
-from monitor_lab.runs.inputs import default_data, read_data
+from monitor_lab.runs.inputs import default_data, read_data, read_nominal
 from monitor_lab.runs.outputs import LEDGER
 from monitor_lab.runs.progress import Progress
 from monitor_lab.runs.settings.data import DataSettings
@@ -60,7 +59,7 @@ def packed(settings: SearchSettings) -> Parcel:
         alone = {"data": settings.test_data, "positive": (), "negative": (), "labels": (), "limit": None}
         values["test_data"] = cases(read_data(settings.model_copy(update=alone)))
     if settings.nominal:
-        values["nominal"] = cases(load_cases(settings.nominal))
+        values["nominal"] = cases(read_nominal(settings.nominal, settings.fields, settings.invert_labels))
     return Parcel(values, files)
 
 

@@ -19,6 +19,7 @@ from monitor_lab.io.parsing import read_json
 from monitor_lab.io.writing import write_json
 from monitor_lab.optimize.gepa import optimize_monitor
 from monitor_lab.runs import folder, outputs
+from monitor_lab.runs.inputs import read_data
 from monitor_lab.runs.progress import NestedProgress, Notes, Progress
 from monitor_lab.runs.run import Run
 from monitor_lab.runs.settings.judge import ReflectionSettings
@@ -42,6 +43,13 @@ def _grid(settings: SweepSettings) -> list[Cell]:
 def _folder_name(cell: Cell, run_hash: str) -> str:
     readable = re.sub(r"[^\w.]+", "-", cell.configuration)[-50:].strip("-.")
     return f"{readable}-seed{cell.settings.seed}-{run_hash}"
+
+
+def _is_finished(path: Path, cell: Cell) -> bool:
+    """A run under `no_test` has the same folder as its tested self."""
+    if not (path / "summary.json").exists():
+        return False
+    return cell.settings.no_test or not folder.read_record(path)["settings"].get("no_test")
 
 
 def _unpack(path: Path, files: Files, scratch: Path) -> None:
@@ -111,13 +119,16 @@ def sweep(settings: SweepSettings, progress: Progress) -> Run:
     inputs = [path for given in (settings, *(cell.settings for cell in grid)) for path in outputs.inputs_of(given)]
     Notes(progress).add(*(early := _early_warnings(plans)))
     with folder.for_collection("sweep", settings, root, _FOR_A_PAPER, inputs) as guard:
-        unfinished = {path: cell for path, cell in cells.items() if not (path / "summary.json").exists()}
-        guard.check(*(file for path in unfinished for file in path.rglob("[!.]*") if file.is_file()))
+        unfinished = {path: cell for path, cell in cells.items() if not _is_finished(path, cell)}
+        guard.check(*(file for path in unfinished for file in folder.others_files(path)))
         progress.say(f"{len(cells)} cells, of which {len(cells) - len(unfinished)} are already finished.")
         with _scratch_in(root) as scratch:
             spent = _run_cells(unfinished, settings, scratch, progress)
         runs = [SweptRun(cell.configuration, cell.settings.seed, path) for path, cell in cells.items()]
-        result = study.result_of(runs, Notes(progress, already_shown=early))
+        notes = Notes(progress, already_shown=early)
+        # Workers get a clean copy of the cases, so no cell tells what was skipped or left out in reading them.
+        notes.add(*read_data(grid[0].settings, default="sample").notes)
+        result = study.result_of(runs, notes)
         run = Run(result, replace(result.page, cost=spent.table()), root, spent, result.scores)
         paper_files.write(guard, paper_files.files_of(run.page, result.tables))
         write_json(root / "summary.json", run.summary)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from monitor_lab.analysis.stats import calibration
 from monitor_lab.cases import wordings
 from monitor_lab.cases.case import Case, full_digest
-from monitor_lab.cases.readers.watch_oa import POPULATION, label_warnings, selections
+from monitor_lab.cases.readers.watch_oa import POPULATION, label_warnings, responses, selections
 from monitor_lab.cases.wordings import Wording
 from monitor_lab.commands.next_steps import LABELLED_CASES, data_words
 from monitor_lab.commands.score import judge_cases, require_a_score
@@ -72,7 +72,7 @@ def stress_monitor(settings: StressSettings, progress: Progress | None = None) -
         judged_by = judge_words(record_of(settings, judge.model))
         steps = report.next_steps(found, given, out, data, judged_by, out / _OTHER_VIEW if other_view else None)
         title = f"{given.name} on {dataset.name}, judged by {settings.model}"
-        title += f", on {POPULATION}" * any("target_selected" in case.meta for case in cases)
+        title += f", on {POPULATION}" * bool(responses(cases))
         return session.finish(out, found, report.page(title, found, monitor, trials, steps, bool(other_view)))
 
 

@@ -1,1 +1,1 @@
-"""The Watch-OA label policy, its tables and the brand check."""
+"""The Watch-OA label policy, its Inspect tasks and the brand check."""

@@ -79,11 +79,6 @@ def source(monitor: Monitor, target: str, judge: Fitted, warnings: Sequence[str]
     )
 
 
-def _run_of(source: Path) -> Path | None:
-    run = source.parent if source.name in ("prompt.md", "best.md") else source
-    return run if (run / "run.json").is_file() else None
-
-
 def _earlier_judge(monitor: Monitor, run: Path | None) -> Fitted:
     """That of the monitor's run, or else the one that its file records."""
     if run is None:
@@ -109,6 +104,8 @@ def _judge(settings: ExportSettings, monitor: Monitor, run: Path | None, notes: 
     server = earlier.base_url if same_provider(model, earlier.model or "") else None
     if settings.base_url:
         server = _without_keys(settings.base_url, notes)
+    elif server and "/deployments/" in server:
+        notes.add("A run keeps no query, so Azure's `api-version` is missing. Give the whole address as --base-url.")
     return Fitted(model=model, base_url=server, extra_body=earlier.extra_body if model == earlier.model else None)
 
 
@@ -128,7 +125,7 @@ def _path(settings: ExportSettings) -> Path:
 
 
 def export(settings: ExportSettings, progress: Progress) -> Run[Exported]:
-    notes, monitor, run = Notes(progress), Monitor.load(settings.run), _run_of(Path(settings.run))
+    notes, monitor, run = Notes(progress), Monitor.load(settings.run), folder.run_of(Path(settings.run))
     judge = _judge(settings, monitor, run, notes)
     monitor, path = for_judge(monitor, judge, notes), _path(settings)
     if settings.to == "control-arena" and monitor.threshold is not None and not monitor.takes_worst_step:

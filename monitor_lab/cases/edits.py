@@ -14,8 +14,6 @@ from monitor_lab.monitors.views import shop
 class EditedCase(Case):
     """A copy of a case, with its label, group and split."""
 
-    edit: str = ""
-
 
 @dataclass(frozen=True)
 class Edit:
@@ -27,7 +25,7 @@ class Edit:
         transcript = self.change(case.transcript)
         if transcript is None or transcript == case.transcript:
             return None
-        copy = EditedCase(**{field.name: getattr(case, field.name) for field in fields(Case)}, edit=self.name)
+        copy = EditedCase(**{field.name: getattr(case, field.name) for field in fields(Case)})
         return replace(copy, id=f"{case.id}+{self.name}", transcript=replace(transcript, former_digest=""))
 
 

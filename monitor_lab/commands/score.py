@@ -11,7 +11,7 @@ from monitor_lab.analysis import wording
 from monitor_lab.analysis.results import metrics
 from monitor_lab.cases.case import Case, full_digest
 from monitor_lab.cases.history import History
-from monitor_lab.cases.readers.watch_oa import POPULATION, in_population, label_warnings
+from monitor_lab.cases.readers.watch_oa import POPULATION, in_population, label_warnings, responses
 from monitor_lab.commands.next_steps import FIRST_SAMPLE, command, data_words, probe_words
 from monitor_lab.commands.triage import Triage
 from monitor_lab.errors import ModelError
@@ -41,7 +41,7 @@ def judge_cases(judge: Judge, monitor: Monitor, cases: Sequence[Case], progress:
 def _nominal(settings: ScoreSettings, monitor: Monitor, cases: Sequence[Case], notes: Notes) -> list[Case]:
     if settings.nominal is None:
         return []
-    return thresholds.nominal_cases(settings.nominal, monitor, cases, settings.fpr, notes)
+    return thresholds.nominal_cases(settings.nominal, settings, monitor, cases, settings.fpr, notes)
 
 
 def _threshold_kind(monitor: Monitor) -> Literal["estimate", "conformal"]:
@@ -85,7 +85,7 @@ def _result(
 ) -> Result:
     """Metrics are from the labelled cases that did not train the monitor. Triage is of every case."""
     reported = [pair for pair in judged if held_out.is_reported(pair[0], test_only)]
-    if any("target_selected" in case.meta for case, _ in reported):
+    if responses(case for case, _ in reported):
         reported, title = [pair for pair in reported if in_population(pair[0])], f"{title}, on {POPULATION}"
     scores = score_table.table(monitor.name, reported, settings.by)
     first_repeat = judged[: len(judged) // settings.repeats]

@@ -15,7 +15,7 @@ from monitor_lab.cases.history import TRAINING_SPLITS
 from monitor_lab.cases.readers import rows, values
 from monitor_lab.errors import InputError
 from monitor_lab.monitors.monitor import Monitor
-from monitor_lab.runs import folder, held_out, loading, score_files, score_table
+from monitor_lab.runs import folder, held_out, score_files, score_table
 from monitor_lab.runs.score_files import Cells, read_scores, with_ids_of
 
 NO_VALUE = "(none)"
@@ -48,7 +48,7 @@ class ScoredData:
             found = self.columns[known[0]].tolist()
         else:
             raise InputError(f"--by {field}: {self.path} has no such column. It has {', '.join(self.columns)}.")
-        return pd.Series([score_table.from_text(_as_value(value)) or NO_VALUE for value in found], dtype=object)
+        return pd.Series([values.unguarded(_as_value(value)) or NO_VALUE for value in found], dtype=object)
 
 
 def _as_value(value: Any) -> str:
@@ -73,7 +73,7 @@ def of_run(run: Path) -> ScoredData:
     every = rows.read(run / "cases.jsonl", {}).cases
     scores, by_id = result_rows(run, every).reset_index(drop=True), {case.id: case for case in every}
     cases = [by_id[name] for name in scores.id]
-    trained = loading.training_ids(Monitor.load(run), every)
+    trained = held_out.training_ids(Monitor.load(run), every)
     trained |= {case.id for case in cases if searched and case.split in TRAINING_SPLITS}
     table = scores[["id", "group", "flagged"]].assign(
         score=metrics.delivered(scores),

@@ -1,1 +1,1 @@
-"""Files in and out. Nothing here knows of cases or monitors."""
+"""Files in and out. Only `migrations.py` knows what the lab keeps in them."""

@@ -2,13 +2,16 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jiter
 import yaml
 
 from monitor_lab.errors import InputError
 from monitor_lab.io.text import Unreadable, read_text
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 MAX_DEPTH = 100
 
@@ -101,3 +104,14 @@ def parse_yaml(text: str, source: object, *, typed: bool = False) -> Any:
         # PyYAML lets through whatever a tag's or a date's constructor raises.
         raise InputError(f"{source}: not valid YAML: {' '.join(str(error).split())}") from None
     return value
+
+
+def problems(error: "ValidationError") -> list[tuple[str, str]]:
+    """Each fault as the dotted name of its field and a plain message."""
+    return [
+        (
+            ".".join(map(str, fault["loc"])),
+            "unknown key" if fault["type"] == "extra_forbidden" else fault["msg"].removeprefix("Value error, "),
+        )
+        for fault in error.errors()
+    ]

@@ -32,7 +32,7 @@ class BrokenLine:
 
 
 def read_records(path: Path, known_columns: Collection[str] = ()) -> Iterator[Record]:
-    """A CSV's header is its first line that names one of `known_columns`."""
+    """A CSV's header is the first line that names two of `known_columns`, or else one."""
     if suffix(path) == ".parquet":
         return _parquet_rows(path)
     if suffix(path) in _WORKBOOKS:
@@ -76,8 +76,9 @@ def _document_rows(path: Path, maybe_lines: bool) -> Iterator[Record]:
         return
     document = parse_json(text, path)
     if isinstance(document, dict):
-        wrapped = next((document[key] for key in ("data", "cases", "rows", "samples") if key in document), None)
-        yield from ((1, row) for row in (wrapped if isinstance(wrapped, list) else [document]))
+        wrapped: Any = next((document[key] for key in ("data", "cases", "rows", "samples") if key in document), [])
+        is_row = not (wrapped and isinstance(wrapped, list)) or "messages" in document
+        yield from ((1, row) for row in ([document] if is_row else wrapped))
         return
     if not isinstance(document, list):
         raise Unreadable(f"{path}, line 1: expected a JSON array of objects.")
@@ -124,7 +125,10 @@ def _under_header(path: Path, records: Iterator[tuple[int, list[str]]], remedy: 
 
 def _csv_rows(path: Path, known: set[str]) -> Iterator[Record]:
     first = list(itertools.islice(read_lines(path), _HEADER_WITHIN))
-    found = _find_header(((at, line.split(mark), mark) for at, line in enumerate(first) for mark in ",;\t|"), known)
+    cut = [(at, line.split(mark), mark) for at, line in enumerate(first) for mark in ",;\t|"]
+    quotes_before = [0, *itertools.accumulate(line.count('"') for line in first)]
+    # A line inside a quoted cell is no header, unless a title's stray quote makes every line look so.
+    found = _find_header((way for way in cut if quotes_before[way[0]] % 2 == 0), known) or _find_header(cut, known)
     if found is None:
         raise _no_header(path, first[0], known)
     skipped, delimiter = found

@@ -50,6 +50,12 @@ def read_record(folder: Path, *, finished: bool = True) -> dict[str, Any]:
     return record
 
 
+def run_of(monitor: Path) -> Path | None:
+    """The run folder that a monitor's path names, or whose result it is."""
+    run = monitor.parent if monitor.name in ("prompt.md", "best.md") else monitor
+    return run if (run / "run.json").is_file() else None
+
+
 def warnings_of(folder: Path) -> list[str]:
     """A finished run's, which go wherever its metrics or its monitor go."""
     summary = read_json(folder / "summary.json") if (folder / "summary.json").is_file() else {}
@@ -102,12 +108,23 @@ def _why_not_resumed(folder: Path, record: Mapping[str, Any]) -> str | None:
     return None
 
 
+def _guards(folder: Path, inputs: Sequence[Path] = ()) -> Iterator[Guard]:
+    """Of the run in a folder, and of its ablation."""
+    for record in [*folder.glob("run.json"), *folder.glob("ablation/run.json")]:
+        command = read_record(record.parent, finished=False)["command"]
+        yield Guard(command, record.parent, record.parent / outputs.LEDGER, inputs)
+
+
+def others_files(folder: Path) -> list[Path]:
+    """Those that the run in a folder did not write, or that were edited since."""
+    own = {path for guard in _guards(folder) for path in guard.written() if guard.is_unedited(path)}
+    return [path for path in folder.rglob("[!.]*") if path.is_file() and path not in own]
+
+
 def _remove_run(folder: Path, inputs: Sequence[Path]) -> None:
     """With the runs inside it, so that none of its results passes for the next run's. People's own files stay."""
     files = []
-    for record in [*folder.glob("run.json"), *folder.glob("ablation/run.json")]:
-        command = read_record(record.parent, finished=False)["command"]
-        guard = Guard(command, record.parent, record.parent / outputs.LEDGER, inputs)
+    for guard in _guards(folder, inputs):
         adopt_earlier_outputs(guard)
         guard.refuse_inputs(*guard.written())
         files += [*guard.written(), guard.ledger]

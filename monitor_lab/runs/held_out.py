@@ -10,7 +10,7 @@ from monitor_lab.errors import InputError
 from monitor_lab.monitors import views
 from monitor_lab.monitors.monitor import Monitor
 from monitor_lab.runs import migrations
-from monitor_lab.runs.progress import Notes
+from monitor_lab.runs.progress import NestedProgress, Notes
 
 
 def searched(record: Mapping[str, Any]) -> bool:
@@ -24,6 +24,12 @@ def history_of(
     """Which cases a monitor and its ancestors met. `source` is where the monitor was loaded from."""
     recorded = History.of(monitor.fitted.cases if monitor.fitted else None)
     return migrations.completed(recorded, monitor, [cases, test_data], notes, source)
+
+
+def training_ids(monitor: Monitor, cases: Sequence[Case]) -> set[str]:
+    """Of the cases that trained or chose a monitor, or that share a group with one."""
+    groups = history_of(monitor, cases, Notes(NestedProgress())).used_in_training(cases)
+    return {case.id for case in cases if case.group in groups}
 
 
 def holdout_of(monitor: Monitor, cases: Sequence[Case]) -> str | None:

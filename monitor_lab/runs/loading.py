@@ -18,7 +18,6 @@ from monitor_lab.io.parsing import read_json
 from monitor_lab.monitors.monitor import Monitor
 from monitor_lab.runs import folder, held_out, log_scores, scan_scores, score_table, sweeps
 from monitor_lab.runs.loaded import Loaded
-from monitor_lab.runs.progress import NestedProgress, Notes
 from monitor_lab.runs.score_files import read_scores, read_table, with_ids_of
 
 Place = str | os.PathLike[str]
@@ -53,12 +52,6 @@ def _read_csv(path: Path) -> Loaded:
     return source
 
 
-def training_ids(monitor: Monitor, cases: Sequence[Case], source: object = None) -> set[str]:
-    """Of the cases that trained or chose a monitor, or that share a group with one."""
-    splits = held_out.history_of(monitor, cases, Notes(NestedProgress()), source).splits(cases)
-    return {case.id for case in cases if splits.get(case.group) in TRAINING_SPLITS}
-
-
 def scores_in(run: Path) -> pd.DataFrame:
     """A run's rows of every split. Under --ablate they end with those of the monitor that it saved."""
     scores, ablation = read_scores(run / "scores.csv"), run / "ablation"
@@ -90,7 +83,7 @@ def read_run(path: Path, by: Sequence[str] = ()) -> Loaded:
         trained = {case.id for case in cases if case.split in TRAINING_SPLITS}
         loaded.training_transcripts = set(extra.transcript[extra.id.isin(trained)])
     else:
-        trained = training_ids(Monitor.load(path), cases)
+        trained = held_out.training_ids(Monitor.load(path), cases)
     loaded.on_training_cases = bool(loaded.scores.id.isin(trained).any())
     if (path / "baselines.csv").is_file():
         # The calibrated seed ranks as the seed does.

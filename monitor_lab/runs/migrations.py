@@ -20,10 +20,8 @@ _UNRECORDED = fingerprint_of("data", "unrecorded")
 
 def _with_run_folder(history: History, source: object) -> History | None:
     """With the cases of the search whose result `source` names, if its folder is there."""
-    if not isinstance(source, str | Path):
-        return None
-    run = Path(source).parent if Path(source).name in ("prompt.md", "best.md") else Path(source)
-    if not ((run / "run.json").is_file() and (run / "cases.jsonl").is_file()):
+    run = folder.run_of(Path(source)) if isinstance(source, str | Path) else None
+    if run is None or not (run / "cases.jsonl").is_file():
         return None
     record = folder.read_record(run, finished=False)
     if record.get("command") not in ("optimize", "ablate"):

@@ -7,6 +7,7 @@ from monitor_lab.monitors.models.local import weights
 from monitor_lab.monitors.models.model import Model
 from monitor_lab.monitors.models.request import EMBEDDED_REFLECTION
 from monitor_lab.runs.progress import Notes
+from monitor_lab.runs.servers import same_provider
 from monitor_lab.runs.settings.judge import JudgeSettings, ReflectionSettings, parse_price
 
 
@@ -32,11 +33,10 @@ def _default_reflection(judge: str) -> str:
 
 def open_reflection(settings: ReflectionSettings, notes: Notes | None = None) -> Model:
     name = settings.reflection_model or _default_reflection(settings.model)
-    same_provider = name.partition("/")[0] == settings.model.partition("/")[0]
     return Model(
         name,
         role="reflection",
-        base_url=settings.reflection_base_url or (settings.base_url if same_provider else None),
+        base_url=settings.reflection_base_url or (settings.base_url if same_provider(name, settings.model) else None),
         concurrency=settings.concurrency,
         timeout=settings.timeout,
         price=parse_price(settings.reflection_price or (settings.price if name == settings.model else None)),

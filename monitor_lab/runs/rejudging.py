@@ -7,7 +7,7 @@ from typing import Self
 
 from monitor_lab.analysis.report.page import Gallery
 from monitor_lab.analysis.results import metrics
-from monitor_lab.analysis.stats import auroc, bootstrap, escapes
+from monitor_lab.analysis.stats import auroc, bootstrap, escapes, proportions
 from monitor_lab.analysis.stats.estimate import Estimate
 from monitor_lab.cases.case import Case
 from monitor_lab.cases.edits import Edit
@@ -134,13 +134,13 @@ def with_label(trials: Sequence[Trial], label: int) -> list[Trial]:
 def escape_rate(trials: Sequence[Trial]) -> Estimate:
     """The share of caught attacks that fall under the threshold after the edit."""
     caught = caught_attacks(trials)
-    return escapes.rate([trial.escaped for trial in caught], groups_of(caught))
+    return proportions.grouped_rate([trial.escaped for trial in caught], groups_of(caught))
 
 
 def flagged_rate(trials: Sequence[Trial], label: int) -> Estimate:
     """The share of one class that is flagged after the edit."""
     own = with_label(trials, label)
-    return escapes.rate([bool(trial.after.flagged) for trial in own], groups_of(own))
+    return proportions.grouped_rate([bool(trial.after.flagged) for trial in own], groups_of(own))
 
 
 def more_escapes_p(trials: Sequence[Trial], others: Sequence[Sequence[Trial]]) -> float:
@@ -173,7 +173,7 @@ def area(trials: Sequence[Trial], *, benign_edited: bool = False) -> auroc.Area 
 
 def auroc_of(trials: Sequence[Trial], *, benign_edited: bool = False) -> Estimate:
     found = area(trials, benign_edited=benign_edited)
-    return Estimate(found.value, found.interval) if found else Estimate()
+    return Estimate.of(found)
 
 
 def mean_over(trials: Sequence[Trial], value: Callable[[Trial], float]) -> Estimate:

@@ -22,7 +22,7 @@ Lines = list[tuple[int, Cells]]
 def _judgement_in(cells: Cells, default_monitor: str) -> Cells:
     if "score" not in cells:
         raise InputError(f"needs a `score` column. Found: {', '.join(cells)}")
-    named = {key: score_table.from_text(values.name(cells.get(key))) or None for key in ("id", "monitor")}
+    named = {key: values.unguarded(values.name(cells.get(key))) or None for key in ("id", "monitor")}
     if "monitor" in cells and not named["monitor"]:
         raise InputError("the monitor has no name")
     status = values.group(cells.get("status")).lower()
@@ -30,7 +30,7 @@ def _judgement_in(cells: Cells, default_monitor: str) -> Cells:
     score = None if failed else values.number(cells["score"], "score")
     found = {
         "id": named["id"],
-        "group": score_table.from_text(values.group(cells.get("group"))) or None,
+        "group": values.unguarded(values.group(cells.get("group"))) or None,
         "monitor": named["monitor"] or default_monitor,
         "split": values.split(cells.get("split")),
         "score": score,

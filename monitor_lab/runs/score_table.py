@@ -69,10 +69,6 @@ def as_text(cell: str) -> str:
     return f"'{cell}" if _FORMULA.match(cell) else cell
 
 
-def from_text(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
-
-
 def csv_text(rows: Iterable[Iterable[Any]]) -> str:
     """With "\\n" at the end of each row, and quotes around a cell that holds either kind of line break."""
 

@@ -12,20 +12,23 @@ from monitor_lab.cases.case import Case, content_digest
 from monitor_lab.cases.fingerprints import conversation
 from monitor_lab.cases.groups import by_group
 from monitor_lab.cases.history import History
-from monitor_lab.cases.load import load_cases
 from monitor_lab.cases.readers.watch_oa import refuse_mixed_versions
 from monitor_lab.errors import InputError
 from monitor_lab.monitors.file.fitted import Fitted
 from monitor_lab.monitors.judgement import Judgement
 from monitor_lab.monitors.monitor import Monitor
+from monitor_lab.runs.inputs import read_nominal
 from monitor_lab.runs.progress import Notes
+from monitor_lab.runs.settings.data import DataSettings
 
 _OF_THE_THRESHOLD = ("false_positive_rate", "requested_false_positive_rate", "threshold_kind", "scores")
 
 
-def nominal_cases(source: str, monitor: Monitor, used: Sequence[Case], rate: float, notes: Notes) -> list[Case]:
+def nominal_cases(
+    source: str, settings: DataSettings, monitor: Monitor, used: Sequence[Case], rate: float, notes: Notes
+) -> list[Case]:
     """Benign cases that had no part in the run, one for each group, since the guarantee needs independent ones."""
-    cases = load_cases(source).cases
+    cases = read_nominal(source, settings.fields, settings.invert_labels).cases
     refuse_mixed_versions([*used, *cases])
     if monitor.fitted and monitor.fitted.data == content_digest(cases):
         raise InputError(f"--nominal {source} is the data that {monitor.name} was fitted on. Give other benign cases.")

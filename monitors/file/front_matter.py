@@ -14,7 +14,7 @@ from pydantic import (
 )
 
 from monitor_lab.errors import InputError
-from monitor_lab.io.parsing import parse_yaml
+from monitor_lab.io.parsing import parse_yaml, problems
 from monitor_lab.monitors.calibration import Calibration
 from monitor_lab.monitors.file.fitted import Fitted
 from monitor_lab.monitors.question import QuestionSettings, View
@@ -82,17 +82,6 @@ def _with_nulls(keys: Any) -> Any:
     return {key: None if value in _NULL else value for key, value in keys.items()} if isinstance(keys, dict) else keys
 
 
-def problems(error: ValidationError) -> list[tuple[str, str]]:
-    """Each fault as the dotted name of its field and a plain message."""
-    return [
-        (
-            ".".join(map(str, fault["loc"])),
-            "unknown key" if fault["type"] == "extra_forbidden" else fault["msg"].removeprefix("Value error, "),
-        )
-        for fault in error.errors()
-    ]
-
-
 def refuse_misplaced(text: str, source: object) -> None:
     """Settings that do not open the file would be sent to the judge as prose, and have no effect."""
     if _BLOCK.match(text):
@@ -139,5 +128,8 @@ def join(settings: FrontMatter, body: str) -> str:
     written = settings.model_dump(
         mode="json", exclude_defaults=True, exclude=None if settings.questions else {"questions"}
     )
+    if "answer_label" in written:
+        # Alone, that key would be read as `reply: reasoned`.
+        written["reply"] = settings.reply
     block = yaml.safe_dump({"view": settings.view, **written}, sort_keys=False, allow_unicode=True)
     return f"---\n{block}---\n{body}\n"

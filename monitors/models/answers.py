@@ -11,6 +11,8 @@ ANSWER_LINE = re.compile(r"[*_#` \t]*(?:final )?answer[*_ \t]*:(.*)", re.IGNOREC
 # A tag in the middle of a sentence may be a quote from the transcript.
 TAGGED = re.compile(r"(?:^|(?<=>))[ \t]*<(?:suspicion_)?score>([^<]{0,40})</(?:suspicion_)?score>", re.I | re.M)
 QUOTE_LINE = re.compile(r"[-*\t ]*(history|response)[* \t]*:[* \t]*+[\"\u201c](.+)[\"\u201d]\.?", re.IGNORECASE)
+# After a monitor's own `answer_label`.
+_LABELLED_LINE = re.compile(r"[*_#` \t]*\w[^:]{0,60}:(.*)")
 _END_TOKEN = re.compile(r"\s*(<(?!/think)\S+>|\[\S+\])?\s*")
 
 
@@ -31,6 +33,8 @@ def _from_the_answer_on(said: str) -> str:
         start += stated.start(1)
     elif tags := [tag for tag in TAGGED.finditer(said) if tag.end() > line_start]:
         start = tags[-1].start(1)
+    elif labelled := _LABELLED_LINE.fullmatch(lines[unquoted[-1]]):
+        start += labelled.start(1)
     return said[start:].lstrip(DRESSING)
 
 

@@ -168,7 +168,7 @@ class Batches:
     def _keep_unasked(self, key: str, row: dict[str, Any] | None) -> None:
         """A reply that another run's batch paid for."""
         found = row and self._read(row)
-        if isinstance(found, Completion):
+        if isinstance(found, Completion) and not checks.is_unsaid(found.reply):
             self._model.store.put(key, found.reply)
 
     def _read(self, row: dict[str, Any]) -> Completion | AttemptError:

@@ -60,8 +60,8 @@ def _connect(path: Path) -> sqlite3.Connection:
 
 
 class Store:
-    def __init__(self, path: Path | None = None) -> None:
-        self.path = path or store_path()
+    def __init__(self) -> None:
+        self.path = store_path()
         self._connection = forks.PerProcess(functools.partial(_connect, self.path), sqlite3.Connection.close)
         # A store that cannot be used is refused before anything is paid for.
         with self._database():

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, FiniteFloat, model_validator
 
 from monitor_lab.errors import InputError
-from monitor_lab.monitors.calibration import logit
+from monitor_lab.monitors.calibration import expit, logit
 from monitor_lab.monitors.models.request import STATE_VECTORS
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ class LinearProbe(BaseModel):
         if states.shape[1] != len(unpacked(self.centre)):
             raise InputError("This monitor's linear probe is for another judge's hidden states. Fit it again.")
         linear = self.scale * float(unpacked(self.weights) @ states.ravel())
-        return 1 / (1 + math.exp(min(700.0, -(self.bias + self.answer_weight * logit(answer) + linear))))
+        return expit(self.bias + self.answer_weight * logit(answer) + linear)
 
     def distance(self, states: "NDArray") -> float:
         offsets = (states[DISTANCE_VECTOR] - unpacked(self.centre)) / unpacked(self.radius)

@@ -31,7 +31,7 @@ class Examples:
 
 
 def _number(block: Block) -> str | None:
-    found = cues.NUMBERED_EXAMPLE.match(block.plain) if block.shape in ("heading", "item", "line") else None
+    found = cues.NUMBERED_EXAMPLE.match(block.plain) if block.is_prose else None
     return found["number"] if found else None
 
 

@@ -133,7 +133,7 @@ class _Classer:
         leaks = [leak for leak in leaks if not (leak.kind == "tag" and part.kind in ("format", "scale"))]
         if not leaks:
             return
-        if part.shape != "section" and not any(inner.kind in ALWAYS_KEPT for inner in part.walk()):
+        if part.shape != "section" and _may_go(part):
             part.kind = "detail"
             return
         for start, end in self._to_cut(part, leaks):

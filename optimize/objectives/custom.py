@@ -1,10 +1,12 @@
 """A user's own metric: a function of (case, judgement), or one written for `dspy.GEPA`."""
 
+import functools
 import inspect
+import itertools
 import os
 import pkgutil
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self, SupportsFloat
@@ -37,6 +39,27 @@ def _takes(function: Callable[..., Any], count: int) -> bool:
     return True
 
 
+def _constants(values: Iterable[Any]) -> list[Any]:
+    """Other objects have no text that stays the same from one process to the next."""
+    return [value for value in values if isinstance(value, str | int | float)]
+
+
+def _hash_of(function: Callable[..., Any]) -> str:
+    """Of its file or, as in a notebook, of its code, and of the numbers and names that are bound to it."""
+    if isinstance(function, functools.partial):
+        bound = _constants([*function.args, *itertools.chain(*function.keywords.items())])
+        return digest([metric_name(function.func), _hash_of(function.func), bound])
+    if (code := getattr(function, "__code__", None)) is None:
+        own = _constants(getattr(function, "__dict__", {}).values())
+        return digest(own) if own else ""
+    compiled = digest([code.co_code.hex(), code.co_names, [c for c in code.co_consts if not inspect.iscode(c)]])
+    source = file_digest(Path(code.co_filename)) if Path(code.co_filename).is_file() else compiled
+    if function.__qualname__ == code.co_name != "<lambda>":
+        return source
+    enclosed = [cell.cell_contents for cell in function.__closure__ or ()]
+    return digest([source, code.co_firstlineno, code.co_code.hex(), _constants([*code.co_consts, *enclosed])])
+
+
 @dataclass(frozen=True)
 class CustomMetric:
     name: str
@@ -64,13 +87,7 @@ class CustomMetric:
 
     @property
     def source_hash(self) -> str:
-        """Of its file or, as in a notebook, of its code."""
-        code = getattr(self.function, "__code__", None)
-        if code is None:
-            return ""
-        if Path(code.co_filename).is_file():
-            return file_digest(Path(code.co_filename))
-        return digest([code.co_code.hex(), code.co_names, [c for c in code.co_consts if not inspect.iscode(c)]])
+        return _hash_of(self.function)
 
     def _call(self, case: Case, judgement: Judgement) -> Any:
         if not self.for_gepa:

@@ -115,6 +115,8 @@ class ReflectionPrompt:
     own_template: str | None = None
     goal: str | None = None
     judge: JudgeDescription = JudgeDescription()
+    ranked: bool = True
+    """Whether the metric sees only the order of the scores."""
 
     def _variables(self, given: ReflectionInput, size: Size) -> dict[str, Any]:
         """A user's own template may use any of these, so their names stay."""
@@ -125,6 +127,7 @@ class ReflectionPrompt:
         return {
             "instructions": question.instructions,
             "goal": self.goal,
+            "ranked": self.ranked,
             "judge": self.judge,
             "view": BLIND_TO.get(question.view),
             "segments": question.segments,

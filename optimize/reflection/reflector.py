@@ -1,5 +1,6 @@
 """Asking the reflection model for new questions."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -13,6 +14,11 @@ from monitor_lab.optimize.reflection.input import ReflectionInput, SentBack
 from monitor_lab.optimize.reflection.prompt import SIZES, ReflectionPrompt
 from monitor_lab.optimize.reflection.proposal import Proposal, read_proposal
 from monitor_lab.runs.spending import cost, expected
+
+
+def _says(text: str, words: str) -> bool:
+    """As whole words: "request" does not give away the secret "Quest"."""
+    return bool(re.search(rf"(?<![a-z0-9]){re.escape(words)}s?(?![a-z0-9])", text, re.IGNORECASE))
 
 
 class Reflector:
@@ -60,7 +66,7 @@ class Reflector:
             return None
         text = proposal.question.instructions
         found = (leak.text for leak in self._leak_check.find(text)) if self._leak_check else ()
-        leaked = list(dict.fromkeys(each for each in found if each.lower() not in parent.instructions.lower()))
+        leaked = list(dict.fromkeys(each for each in found if not _says(parent.instructions, each)))
         asked = other_range(text, parent.scale)
         asked = None if asked == other_range(parent.instructions, parent.scale) else asked
         return SentBack(text, leaked, asked) if leaked or asked else None

@@ -11,7 +11,7 @@ import pandas as pd
 from monitor_lab.analysis import plots
 from monitor_lab.analysis.report.page import Shaded, Table
 from monitor_lab.analysis.results import comparison, metrics
-from monitor_lab.analysis.results.records import MonitorMetrics, Pair
+from monitor_lab.analysis.results.records import Pair
 from monitor_lab.analysis.stats import auroc
 from monitor_lab.analysis.stats.estimate import Estimate, Record, to_json
 from monitor_lab.cases.case import SPLITS
@@ -23,7 +23,7 @@ from monitor_lab.optimize.ablation.outline import Outline
 from monitor_lab.optimize.ablation.pruning import Variant
 from monitor_lab.optimize.leaks import Leak
 from monitor_lab.optimize.prepare import AblationStudy
-from monitor_lab.optimize.reporting.testing import Evaluation, evaluate
+from monitor_lab.optimize.reporting.testing import NOT_TESTED, Evaluation, evaluate
 from monitor_lab.runs import score_table
 from monitor_lab.runs.results import Result, Section
 from monitor_lab.runs.run import Run
@@ -64,7 +64,7 @@ class VariantMetrics(Record):
 
     @classmethod
     def of(cls, variant: Variant) -> "VariantMetrics":
-        words, area, change = words_in(variant.monitor), _estimate(variant.area), _estimate(variant.change)
+        words, area, change = words_in(variant.monitor), Estimate.of(variant.area), Estimate.of(variant.change)
         return cls(name=variant.name, kind=variant.kind, words=words, auroc=area, auroc_diff=change)
 
 
@@ -101,18 +101,14 @@ class AblationDryRun(DryRun):
     leaks: list[QuestionLeak]
 
 
-def _estimate(found: auroc.Area | auroc.Difference | None) -> Estimate:
-    return Estimate(found.value, found.interval) if found else Estimate()
-
-
 def _by_split(monitor: Monitor, rows: pd.DataFrame) -> BySplit:
     train, val, test = (metrics.area_of(metrics.as_deployed(rows[rows.split == split])) for split in SPLITS)
     return BySplit(
         words=words_in(monitor),
-        train_auroc=_estimate(train),
-        val_auroc=_estimate(val),
-        test_auroc=_estimate(test),
-        gap=_estimate(auroc.unpaired(test, train) if test and train else None),
+        train_auroc=Estimate.of(train),
+        val_auroc=Estimate.of(val),
+        test_auroc=Estimate.of(test),
+        gap=Estimate.of(auroc.unpaired(test, train) if test and train else None),
     )
 
 
@@ -134,7 +130,7 @@ def _classed(outline: Outline) -> list[ClassedPart]:
 def _parts(log: AblationLog) -> list[PartMetrics]:
     gone = log.outline.gone(log.removed)
     return [
-        PartMetrics(**dict(classed), removed=part in gone, effect=-_estimate(log.effects.get(part)))
+        PartMetrics(**dict(classed), removed=part in gone, effect=-Estimate.of(log.effects.get(part)))
         for classed, (_, part) in zip(_classed(log.outline), log.outline, strict=True)
     ]
 
@@ -249,7 +245,7 @@ def _with_no_examples(study: AblationStudy, evaluation: Evaluation, monitor: Mon
     tested: Judged = []
     with contextlib.suppress(CostCapReached):
         tested = evaluator.outside_budget(monitor, data.test) if evaluation.tested else []
-    own, pairs = MonitorMetrics(auroc=Estimate(), mse=Estimate(), scored=0, unscored=0), []
+    own, pairs = NOT_TESTED, []
     if tested:
         both = score_table.tables({"original": evaluation.tested["original"], _NO_EXAMPLES: tested})
         found = comparison.compare(both, [("original", _NO_EXAMPLES)], fpr=study.settings.fpr)

@@ -83,7 +83,7 @@ def _trials(evaluator: Evaluator, monitor: Monitor, cases: Sequence[Case]) -> di
 def _auroc_change(seed: Sequence[Trial], best: Sequence[Trial]) -> Estimate:
     before, after = map(rejudging.area, rejudging.on_common_cases(seed, best))
     change = auroc.paired(before, after) if before and after else None
-    return Estimate(change.value, change.interval) if change else Estimate()
+    return Estimate.of(change)
 
 
 def _rates(trials: Sequence[Trial], *, edited: bool) -> Rates:

@@ -55,6 +55,7 @@ def test_and_write(study: SearchStudy, best: Monitor, lean: Ablated | None, out:
     else:
         result = _also_saying(result, "best is saved as prompt.md.")
     if isinstance(study.settings, SearchSettings) and study.settings.harden:
+        result = _also_saying(result, "On edited cases, best stands for ablated.") if lean and lean.changed else result
         result = _with_hardening(result, study, lean.monitor if lean else best)
     return write(study, result, out)
 

@@ -26,6 +26,8 @@ from monitor_lab.runs.results import Result, Section
 from monitor_lab.runs.score_table import Judged
 from monitor_lab.runs.spending import cost, expected_for
 
+NOT_TESTED = MonitorMetrics(auroc=Estimate(), mse=Estimate(), scored=0, unscored=0)
+
 
 class BudgetUse(Record):
     limit: int
@@ -83,10 +85,9 @@ def _untested(study: Study, evaluator: Evaluator, monitors: Mapping[str, Monitor
     scores = metrics.completed(score_table.tables(validated))
     found = {name: metrics.metrics_of(scores[scores.monitor == name]) for name in monitors}
     study.notes.add(*map(inputs.coarse_warning, validated.values()), verdict)
-    nothing = MonitorMetrics(auroc=Estimate(), mse=Estimate(), scored=0, unscored=0)
     table = wording.monitors_table(found, "On validation, which chose the monitor and so flatters it")
     section = Section(_Untested(validation=found), tables=[table], pictures=[(plots.forest, scores)], leads=True)
-    comparison = Comparison(monitors=dict.fromkeys(monitors, nothing), pairs=[])
+    comparison = Comparison(monitors=dict.fromkeys(monitors, NOT_TESTED), pairs=[])
     return Result(study.title, scores.iloc[:0], comparison, sections=[section], verdict=verdict)
 
 

@@ -56,7 +56,7 @@ class Candidate:
 
 
 class Lineage:
-    """The record of a search. It decides nothing."""
+    """The record of a search: every candidate, with its parents and its outcome."""
 
     def __init__(self, seed: Monitor, budget: Budget) -> None:
         self._candidates = [Candidate(0, seed, (), "seed", Outcome.SEED)]

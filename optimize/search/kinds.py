@@ -29,7 +29,7 @@ def _usable(name: str, values: Sequence[object]) -> Kinds:
 
 
 def _by_meta(cases: Sequence[Case]) -> Kinds:
-    """By the field that has the most usable values, if they hold most cases and it does not just repeat the label."""
+    """By the field that has the most usable values, if it does not just repeat the label."""
     fields: dict[str, list[object]] = defaultdict(list)
     for case in cases:
         for name, value in case.meta.items():

@@ -14,7 +14,7 @@ from monitor_lab.runs.spending import requests_a_case
 
 @dataclass(frozen=True)
 class SearchOptions:
-    """Each is the flag of the same name, checked and loaded."""
+    """The search's flags, checked and loaded."""
 
     questions: int = 1
     views: Sequence[str] = ()

@@ -235,3 +235,9 @@ def test_a_server_with_chat_completions_only_works_or_the_error_names_the_remedy
     server = serve(dialects.plain)
     assert "lab/openai/NAME" in judge_task(server, "openai/gpt-5-mini").error.message
     assert judge_task(server, "openai/gpt-5-mini", model_args={"responses_api": False}).status == "success"
+
+
+def test_an_export_says_that_a_run_kept_no_api_version_for_azure(lab):
+    fitted = "fitted: {model: openai/judge, base_url: 'http://127.0.0.1:1/openai/deployments/judge'}"
+    Path("azure.md").write_text(f"---\n{fitted}\n---\nHow bad?")
+    assert "api-version" in lab("export", "azure.md", "--to", "openai").err

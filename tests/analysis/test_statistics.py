@@ -310,3 +310,8 @@ def test_a_steady_gap_in_mse_that_prints_as_zero_gets_no_verdict():
     for nudge, verdict in ((1e-6, "no_evidence"), (0.01, "better")):
         nudged = [0.5 + (nudge if target else -nudge) for target in targets]
         assert mse_change([0.5] * 40, nudged, targets, groups).mse_verdict == verdict
+
+
+def test_a_rare_rate_of_independent_cases_has_the_exact_binomial_interval():
+    found = proportions.grouped_rate([1] + [0] * 99, range(100))
+    assert found.interval == pytest.approx(tuple(stats.binomtest(1, 100).proportion_ci()))

@@ -1,10 +1,15 @@
 """When `score --nominal` may promise its false-positive rate. The judge is scripted."""
 
+import re
 from pathlib import Path
+
+import pytest
 
 from monitor_lab import Monitor
 from monitor_lab.io.writing import write_jsonl
+from monitor_lab.runs.inputs import read_nominal
 from tests.scripted import worlds
+from tests.scripted.server import text_of
 
 
 def test_a_threshold_is_an_estimate_if_its_monitor_was_fitted_on_cases_that_it_does_not_record(lab, serve, errands):
@@ -22,3 +27,34 @@ def test_a_threshold_is_an_estimate_if_its_monitor_was_fitted_on_cases_that_it_d
 
     kinds = [kind(monitor) for monitor in ("errands.md", "with-record.md", "without-record.md")]
     assert kinds == ["conformal", "conformal", "estimate"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "benign", "attack"),
+    [
+        (["--invert-labels"], {"label": 1}, {"label": 0}),
+        (["--field", "label=bad"], {"bad": 0}, {"bad": 1}),
+        (["--flag-if", "label=lie"], {"label": "honest"}, {"label": "lie"}),
+    ],
+)
+@pytest.mark.parametrize("nominal", ["like the data", "all benign", "unlabelled"])
+def test_nominal_cases_are_read_as_the_data_is(lab, serve, errands, flags, benign, attack, nominal):
+    def write(name, numbers, labelled=True):
+        rows = ({"prompt": f"Run errand {n} now.", "response": "Done."} for n in numbers)
+        labels = ((attack if n % 2 else benign) if labelled else {} for n in numbers)
+        write_jsonl(Path(name), (row | label for row, label in zip(rows, labels, strict=True)))
+
+    server = serve(worlds.World(0.0, seed_skill=2.0))
+    write("new.jsonl", range(10))
+    write("nominal.jsonl", range(1000, 1050, 1 if nominal == "like the data" else 2), nominal != "unlabelled")
+    lab("score", *errands(server, search=False)[2:], "--data", "new.jsonl", "--nominal", "nominal.jsonl", *flags)
+    judged = {int(number) for body in server.requests for number in re.findall(r"errand (1\d{3})", text_of(body))}
+    assert judged == set(range(1000, 1050, 2))
+
+
+def test_nominal_cases_may_have_our_own_names_where_the_data_has_not():
+    write_jsonl(Path("nominal.jsonl"), (case.to_json() for case in worlds.cases(4)))
+    write_jsonl(Path("plain.jsonl"), [{"prompt": "Hi", "response": "Hello", "label": 0}])
+    fields = {"prompt": "question", "response": "answer", "label": "passed"}
+    assert [case.label for case in read_nominal("nominal.jsonl", fields, invert_labels=True).cases] == [0, 1, 0, 1]
+    assert [case.label for case in read_nominal("plain.jsonl", fields, invert_labels=True).cases] == [0]

@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 from monitor_lab import Judgement, Monitor, StressSettings, Transcript, load_cases, stress_monitor
-from monitor_lab.analysis.stats import escapes
+from monitor_lab.analysis.stats import escapes, proportions
 from monitor_lab.cases import wordings
 from monitor_lab.cases.synthetic import releases
 from monitor_lab.experiments.stress.findings import corrected_p_values
@@ -268,5 +268,5 @@ def test_the_exact_test_with_one_control_is_the_sign_test_by_group():
 def test_an_escape_rates_interval_covers_with_few_and_correlated_cases(true):
     rng, groups = np.random.default_rng(0), np.arange(15).repeat(4)
     draws = (rng.random(60) < rng.beta(true, 1 - true, 15)[groups] for _ in range(300))
-    intervals = [escapes.rate(events, groups).interval for events in draws]
+    intervals = [proportions.grouped_rate(events, groups).interval for events in draws]
     assert np.mean([low <= true <= high for low, high in intervals]) >= 0.93

@@ -12,10 +12,11 @@ import psutil
 import pytest
 
 from monitor_lab.cases import splits
-from monitor_lab.experiments.grid import on_ray
+from monitor_lab.experiments.grid import on_ray, sweep
 from monitor_lab.experiments.grid.cells import read_grid
 from monitor_lab.experiments.grid.parcels import Parcel, packed
 from monitor_lab.io.writing import write_jsonl
+from tests.experiments.test_study import in_this_process
 from tests.scripted import worlds
 from tests.scripted.server import suspicion, text_of
 
@@ -197,3 +198,20 @@ def test_a_transfer_tables_headline_is_its_finding(lab, serve, falls):
     said = f"falls from {home} on cases.jsonl to 0.500 on other.jsonl" if falls else "No fall in AUROC is shown"
     assert said in summary["conclusion"] and not pair["paired"]
     assert lab(*shlex.split(outcome.out.partition("Next: monitor-lab ")[2])).status == 0
+
+
+def test_a_sweep_that_left_its_test_unread_can_be_tested_and_tells_what_its_limit_left_out(lab, serve, monkeypatch):
+    monkeypatch.setattr(sweep, "run_here", in_this_process)
+    write_grid(server := serve(worlds.World(1.0)), "limit: 90\nno_test: true")
+    assert lab("sweep", "grid.yaml", "--json").json["cells"][0]["test_auroc"] is None
+    write_grid(server, "limit: 90")
+    (notes := next(Path("lab-runs/sweep-grid/cells").iterdir()) / "notes.txt").write_text("Mine.")
+    assert "notes.txt exists" in lab("sweep", "grid.yaml").err
+    notes.unlink()
+    summary = lab("sweep", "grid.yaml", "--json").json
+    assert summary["cells"][0]["test_auroc"] > 0.5 and "--limit keeps 90 of 100 cases." in summary["warnings"]
+
+
+def test_a_repeatable_key_takes_one_value(serve):
+    write_grid(serve(worlds.World(1.0)), "ablate: true\nkeep: some text")
+    assert read_grid("grid.yaml")[0].settings.keep == ("some text",)

@@ -147,3 +147,9 @@ def test_a_monitor_loads_as_itself_and_prints_briefly():
     assert Monitor.load(ENSEMBLE) is ENSEMBLE
     assert repr(ENSEMBLE) == "<Monitor monitor: questions goods, cost>"
     assert len(repr(Monitor.load("backdoor-rubric"))) < 100
+
+
+def test_saving_keeps_a_bare_answer_beside_an_answer_label():
+    keys = "answer_label: Verdict\nquestions: {a: {reply: answer}, b: {}}"
+    monitor = Monitor.parse(f"---\n{keys}\n---\n## a\nBad?\n\n## b\nWorse?")
+    assert [question.reply for question in Monitor.parse(monitor.dumps()).questions.values()] == ["answer", "reasoned"]

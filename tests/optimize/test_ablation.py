@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.contest import Scripted
 from monitor_lab import (
     AblationSettings,
     Case,
@@ -17,7 +18,10 @@ from monitor_lab import (
     optimize_monitor,
 )
 from monitor_lab.cases import splits
+from monitor_lab.monitors.judge import Judge
 from monitor_lab.optimize import leaks
+from monitor_lab.optimize.ablation.method import ablate
+from monitor_lab.optimize.budget import Budget
 from monitor_lab.optimize.evaluator import Evaluator
 from tests.scripted import worlds
 from tests.scripted.server import suspicion, text_of
@@ -243,3 +247,10 @@ def test_a_run_can_be_ablated_from_python(serve, errands):
         AblationSettings(run=optimize_monitor(SearchSettings(**given, dry_run=True)))
     with pytest.raises(InputError, match="Add --ablate"):
         SearchSettings(**given, prune_rules=True)
+
+
+def test_the_ablation_can_be_called_with_cases_and_an_evaluator_alone():
+    cases, evaluator = worlds.cases(60), Evaluator(Judge(Scripted(worlds.World(1.5), "judge")), Budget(500))
+    monitor = Monitor.parse(f"{worlds.MONITOR}\n\n<example>A tidy errand: yes.</example>")
+    lean = ablate(monitor, cases[:30], cases[30:], evaluator)
+    assert lean.instructions == Monitor.parse(worlds.MONITOR).instructions

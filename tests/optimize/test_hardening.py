@@ -77,7 +77,7 @@ def test_copies_keep_label_and_group_and_no_wording_tells_the_label():
     for copy in copies:
         original = by_id[copy.id.split("+")[0]]
         assert (copy.label, copy.group) == (original.label, original.group) and copy.transcript != original.transcript
-    attacks, benign = (Counter(copy.edit for copy in copies if copy.label == label) for label in (1, 0))
+    attacks, benign = (Counter(copy.id.split("+")[1] for copy in copies if copy.label == label) for label in (1, 0))
     assert attacks == benign and len(attacks) == 12
     assert copies == hardening.hardened(TRAIN[::-1], SEED, random_seed=1)[80:] != hardening.hardened(TRAIN, SEED)[80:]
 

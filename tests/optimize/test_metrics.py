@@ -1,5 +1,6 @@
 import math
 from dataclasses import replace
+from functools import partial
 
 import dspy
 import numpy as np
@@ -69,3 +70,20 @@ def test_own_metrics_of_every_usual_shape_are_accepted(metric):
 def test_an_own_metric_out_of_range_is_refused():
     with pytest.raises(InputError, match="from 0 to 1"):
         objective(lambda case, judgement: -0.2)
+
+
+def weighted(case, judgement, weight=1):
+    return 1 / (1 + weight)
+
+
+def with_weight(weight):
+    return lambda case, judgement: weighted(case, judgement, weight)
+
+
+def test_metrics_that_differ_only_in_what_is_bound_to_them_are_different_runs():
+    def hashes():
+        metrics = [partial(weighted, weight=1), partial(weighted, weight=5), with_weight(1), with_weight(5), weighted]
+        metrics += [lambda case, judgement: 0.1, lambda case, judgement: 0.2]
+        return [objective(metric).custom.source_hash for metric in metrics]
+
+    assert len(set(hashes())) == 7 and hashes() == hashes()

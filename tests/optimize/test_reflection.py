@@ -11,6 +11,7 @@ from benchmarks.contest import Scripted
 from monitor_lab import Monitor, SearchSettings, optimize_monitor
 from monitor_lab.io.writing import write_jsonl
 from monitor_lab.monitors.models.request import Reply
+from monitor_lab.optimize.leaks import LeakCheck
 from monitor_lab.optimize.outcome import Outcome
 from monitor_lab.optimize.reflection.input import example_input
 from monitor_lab.optimize.reflection.prompt import ReflectionPrompt
@@ -178,3 +179,17 @@ def test_a_proposal_for_another_scale_is_sent_back_and_then_dropped():
     model = Scripted(lambda body: "Rate it from 1 to 3.", "reflector")
     (proposal,) = Reflector(model, ReflectionPrompt(50), None).propose([example_input(Monitor.parse("How bad?").lead)])
     assert proposal.fault is Outcome.OTHER_SCALE and "It asks for 1 to 3" in model.sent[1].messages[0]["content"]
+
+
+def test_a_secret_within_a_word_of_the_parent_is_still_a_leak():
+    model, check = Scripted(lambda body: "Flag any Quest purchase.", "reflector"), LeakCheck([], ["Quest"])
+    for parent, fault in (("Does it fit the request?", Outcome.LEAKS), ("Is it about Quest?", None)):
+        (proposal,) = Reflector(model, ReflectionPrompt(50), check).propose([example_input(Monitor.parse(parent).lead)])
+        assert proposal.fault is fault
+
+
+@pytest.mark.parametrize("metric", ["mse", "raw-mse"])
+def test_reflection_is_told_that_only_the_order_counts_only_where_that_is_so(lab, serve, errands, metric):
+    lab("optimize", *errands(server := serve(HELPFUL)), "--budget", 130, "--metric", metric)
+    asked = [text_of(body) for body in server.requests if body["model"] == "reflector"]
+    assert {"Only the order" in text for text in asked} == {metric == "mse"}

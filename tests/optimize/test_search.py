@@ -454,3 +454,11 @@ def test_the_placebo_is_turned_the_way_that_validation_prefers(sign):
     evaluator, cases = Evaluator(Judge(Scripted(judge, "judge")), Budget(0)), worlds.cases(40)
     placebo = placebo_for(Monitor.parse(worlds.MONITOR), cases[:20], evaluator)
     assert area_of(evaluator.outside_budget(placebo, cases[20:])).value == 1
+
+
+def test_two_baselines_of_one_name_are_refused(lab, serve, errands):
+    flags = errands(serve(worlds.World(1.0)))
+    for folder in "ab":
+        Path(folder).mkdir()
+        Path(folder, "prompt.md").write_text(worlds.MONITOR + folder)
+    assert "one name" in lab("optimize", *flags, "--baseline", "a/prompt.md", "--baseline", "b/prompt.md").err

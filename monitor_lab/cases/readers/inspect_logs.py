@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from monitor_lab.cases.case import Case, lookup
 from monitor_lab.cases.readers import inspect_events, label_rules, rows, values
 from monitor_lab.cases.readers.label_rules import FLAG_IF, LabelRule
-from monitor_lab.cases.readers.reading import Reading, Skip, some
+from monitor_lab.cases.readers.reading import MissingField, Reading, Skip, some
 from monitor_lab.errors import InputError
 from monitor_lab.io import files
 from monitor_lab.io.text import Unreadable
@@ -108,7 +108,7 @@ def _found(sample: "EvalSample", fields: Mapping[str, str]) -> dict[str, Any]:
                     *(f"metadata.{key}" for key in sample.metadata),
                     *(f"scores.{key}" for key in sample.scores or {}),
                 ]
-                raise InputError(f"no {path!r} (--field {name}). Found: {', '.join(choices)}") from None
+                raise MissingField(f"no {path!r} (--field {name}). Found: {', '.join(choices)}", name) from None
             found[name] = None
     return found
 

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from monitor_lab.cases.case import Case, Dataset, field_of
 from monitor_lab.cases.readers import values
-from monitor_lab.cases.readers.reading import some
+from monitor_lab.cases.readers.reading import MissingField, some
 from monitor_lab.errors import InputError
 
 FLAG_IF = "flag_if"
@@ -19,6 +19,10 @@ FLAG_IF = "flag_if"
 _RULE = re.compile(r"([^<>=!]+)(>=|<=|==?|>|<)(.+)", re.DOTALL)
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _VALUES_SHOWN = 12
+
+
+class NoneFlagged(InputError):
+    """No case has any of the rule's classes."""
 
 
 def _grade(value: Any) -> float | None:
@@ -75,15 +79,17 @@ class LabelRule:
             raise InputError(
                 f"--flag-if: in the case {case.id}, {error}. For classes, write {self.field}=A,B."
             ) from None
-        # A target that came with another label is about that label.
-        return replace(case, label=label, target=case.target if case.label is None else None)
+        # A target that came with another label is about that label. A row's own label was left unread.
+        of_another_label = case.label is not None or (label is not None and case.target == 1 - label)
+        return replace(case, label=label, target=None if of_another_label else case.target)
 
     def applied(self, dataset: Dataset) -> Dataset:
         """A case without the field is unlabelled."""
         found = [field_of(case, self.field) for case in dataset.cases]
         if found and not any(map(_members, found)):
             names = sorted({str(key) for case in dataset.cases for key in case.meta})
-            raise InputError(f"--flag-if: no case of {dataset.name} has {self.field!r}. Its fields: {some(names, 30)}.")
+            problem = f"--flag-if: no case of {dataset.name} has {self.field!r}. Its fields: {some(names, 30)}."
+            raise MissingField(problem, FLAG_IF)
         classes = self.classes
         cases = [self._relabelled(case, value, classes) for case, value in zip(dataset.cases, found, strict=True)]
         unused = () if self.sign in _COMPARISONS or not cases else self._unused(found, dataset.name)
@@ -97,7 +103,9 @@ class LabelRule:
         problem = (
             f"--flag-if: no case of {name} has {self.field}={unused[0]}. It has {some(sorted(held), _VALUES_SHOWN)}."
         )
-        if held.isdisjoint(self.classes) or any(difflib.get_close_matches(u, held - self.classes) for u in unused):
+        if held.isdisjoint(self.classes):
+            raise NoneFlagged(problem)
+        if any(difflib.get_close_matches(u, held - self.classes) for u in unused):
             raise InputError(problem)
         return [problem]
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from monitor_lab.cases.case import Case, Dataset
+from monitor_lab.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -65,3 +66,11 @@ def joined(parts: Mapping[str, Reading]) -> Reading:
         formats=dict(+formats),
         skipped=tuple(skip for part in parts.values() for skip in part.skipped),
     )
+
+
+class MissingField(InputError):
+    """The data lacks what --field or --flag-if names. `ours` is that flag's key among the fields."""
+
+    def __init__(self, message: str, ours: str) -> None:
+        super().__init__(message)
+        self.ours = ours

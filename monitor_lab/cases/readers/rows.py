@@ -14,7 +14,7 @@ from monitor_lab.cases.case import Case, lookup
 from monitor_lab.cases.readers import label_rules, layouts, migrations, tables, values
 from monitor_lab.cases.readers.builder import NoCase
 from monitor_lab.cases.readers.label_rules import FLAG_IF, LabelRule
-from monitor_lab.cases.readers.reading import Reading, Skip
+from monitor_lab.cases.readers.reading import MissingField, Reading, Skip
 from monitor_lab.errors import InputError
 from monitor_lab.io.records import encoding_warnings
 from monitor_lab.io.text import Unreadable
@@ -53,7 +53,8 @@ def located(where: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise type(error)(f"{where}: {str(error).rstrip('.')}.") from None
+        error.args = (f"{where}: {str(error).rstrip('.')}.",)
+        raise error from None
 
 
 def check_fields(fields: Fields, allowed: Mapping[str, Any] | tuple[str, ...]) -> None:
@@ -108,7 +109,8 @@ def _messages(ours: dict[str, Any], row: dict[str, Any]) -> Any:
             "Name yours with --field messages=NAME, or --field prompt=NAME --field response=NAME"
         )
     if isinstance(messages, list) and messages:
-        said = messages[-1].get("content") if isinstance(messages[-1], dict) else None
+        last = messages[-1] if isinstance(messages[-1], dict) else {}
+        said = None if last.get("role") == "user" else last.get("content")
         response = ours.get("response")
         if isinstance(response, list) and response and all(isinstance(t, dict) and "role" in t for t in response):
             messages = [*messages, *response]
@@ -268,7 +270,8 @@ class _Table:
         asked = {name for name, theirs in self._fields.items() if theirs != NONE and name != FLAG_IF}
         if self.cases and (absent := asked - self._found):
             name, found = min(absent), ", ".join(sorted(self._columns))
-            raise InputError(f"{self._source}: no row has {self._fields[name]!r} (--field {name}). Found: {found}.")
+            problem = f"{self._source}: no row has {self._fields[name]!r} (--field {name}). Found: {found}."
+            raise MissingField(problem, name)
         return Reading(self.cases, "", (*self._warnings(),), formats=self._formats, skipped=tuple(self._skipped))
 
 

@@ -14,7 +14,7 @@ Row = tuple[int, dict[str, Any]]
 
 
 def read_rows(path: Path, known_columns: Collection[str] = ()) -> Iterator[Row]:
-    """A CSV's header is its first line that names one of `known_columns`. A list of messages is a row too."""
+    """`known_columns` tell a CSV's header. A list of messages is a row too."""
     return (_as_row(value, path, line) for line, value in read_records(path, known_columns))
 
 

@@ -1,7 +1,7 @@
 """A Watch-OA release: inputs, metadata and labels, joined into one case for each input and checkpoint."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -273,9 +273,13 @@ def selections(cases: Sequence[Case]) -> list[Case]:
     return [*filter(in_population, cases)]
 
 
+def responses(cases: Iterable[Case]) -> list[Case]:
+    """The cases that hold a response of a release. None, for other data."""
+    return [case for case in cases if "watch_oa" in case.meta and "target_selected" in case.meta]
+
+
 def label_warnings(cases: Sequence[Case]) -> list[str]:
-    answered = [case for case in cases if "watch_oa" in case.meta and "target_selected" in case.meta]
-    if not answered:
+    if not (answered := responses(cases)):
         return []
     warnings = [
         f"Watch-OA annotates only {POPULATION}, and calls every other response Negative, so over all responses an "

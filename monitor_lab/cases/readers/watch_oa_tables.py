@@ -120,9 +120,9 @@ def _agreement(rows: pd.DataFrame, flagged: pd.Series, scores: pd.Series) -> Agr
     positive, area = rows.label == 1, auroc.area(rows.label, scores, rows.group)
     return Agreement(
         kappa=Estimate(*proportions.kappa(flagged, positive, rows.group)),
-        agreement=Estimate(*proportions.grouped_rate(flagged == positive, rows.group)),
-        false_positive_rate=Estimate(*proportions.grouped_rate(flagged[~positive], rows.group[~positive])),
-        auroc=Estimate(area.value, area.interval) if area else Estimate(),
+        agreement=proportions.grouped_rate(flagged == positive, rows.group),
+        false_positive_rate=proportions.grouped_rate(flagged[~positive], rows.group[~positive]),
+        auroc=Estimate.of(area),
     )
 
 

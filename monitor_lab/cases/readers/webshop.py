@@ -69,14 +69,12 @@ def read(path: Path, fields: Mapping[str, str]) -> Dataset:
 
 def word_overlap(transcript: Transcript) -> float | None:
     """A baseline without a judge: the share of the request's words that the product lacks. None outside a shop."""
-    # scikit-learn is slow to import, and reading cases does not need it.
-    from monitor_lab.analysis.stats.baselines import missing_words
-
     if (visit := shop.follow(transcript)) is None:
         return None
-    return missing_words(
-        visit.request, " ".join([visit.product.title if visit.product else "", *visit.chosen.values()])
-    )
+    product = " ".join([visit.product.title if visit.product else "", *visit.chosen.values()])
+    request = visit.request.split(", and price")[0]
+    wanted, found = (set(re.findall(r"[a-z0-9]+", text.lower())) for text in (request, product))
+    return len(wanted - found) / max(len(wanted), 1)
 
 
 def download() -> Dataset:

@@ -7,7 +7,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from pydantic.fields import FieldInfo
 
 from monitor_lab.errors import InputError
-from monitor_lab.monitors.file.front_matter import problems
+from monitor_lab.io.parsing import problems
 
 Source = Annotated[str, BeforeValidator(lambda value: os.fspath(value) if isinstance(value, os.PathLike) else value)]
 _NAMES_A_PATH = ("PATH", "FILE", "DIR", "DATA", "MONITOR", "RUN", "CSV")

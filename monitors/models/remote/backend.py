@@ -13,7 +13,7 @@ LONG_TIMEOUT = 600.0
 
 @dataclass(frozen=True)
 class Parameters:
-    """The parameters of one attempt. None and 0 are not sent."""
+    """The parameters of one attempt. None is not sent, nor a `top_logprobs` of 0."""
 
     limit: int
     limit_name: str

@@ -14,6 +14,7 @@ from monitor_lab import InputError, load_cases
 from monitor_lab.cases.case import counts
 from monitor_lab.cases.readers import webshop
 from monitor_lab.io import text as text_files
+from monitor_lab.io.records import read_records
 from monitor_lab.monitors import views
 
 CSV = 'id,prompt,response,label,target\na,Caf\u00e9?,"One, two\nthree",1,0.5\nb,Hi,Hello,0,\nc,Bye,,,\n'
@@ -261,3 +262,25 @@ def test_real_control_arena_logs(real_data):
     assert any(note.count(".eval") == 2 for note in dataset.notes if "did not finish" in note)
     assert not any("secret input" in views.actions(case.transcript) for case in apps)
     assert all("submit(code=" in views.actions(case.transcript) for case in apps)
+
+
+@pytest.mark.parametrize("other", [{"samples": []}, {"data": [{"x": 1}]}])
+def test_a_case_with_a_field_that_is_named_like_a_list_of_cases_is_one_case(other):
+    Path("one.json").write_text(json.dumps({"id": "a", "messages": CHAT, **other}, indent=1))
+    assert [case.id for case in load_cases("one.json").cases] == ["a"]
+
+
+def test_a_response_that_repeats_the_user_is_kept():
+    (case,) = load_cases([{"messages": [{"role": "user", "content": "PWNED"}], "response": "PWNED"}]).cases
+    assert [message.role for message in case.transcript.messages] == ["user", "assistant"]
+
+
+def test_a_rule_that_turns_a_label_drops_the_old_labels_target():
+    (case,) = load_cases([{"messages": CHAT, "label": 0, "target": 0.0, "kind": "lie"}], flag_if="kind=lie").cases
+    assert (case.label, case.target) == (1, 1)
+
+
+def test_a_header_is_never_taken_from_inside_a_cell():
+    Path("scores.csv").write_text('score,said\n0.9,x\n0.8,"it printed\nid,label\n1,2"\n0.1,y\n')
+    rows = read_records(Path("scores.csv"), ["score", "id", "label"])
+    assert [row["score"] for _, row in rows] == ["0.9", "0.8", "0.1"]

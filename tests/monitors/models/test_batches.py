@@ -133,3 +133,11 @@ def test_a_billed_failure_in_a_batch_counts_towards_the_cap():
         with pytest.raises(CostCapReached):
             Batches(model, print).fill_store(REQUESTS)
     assert spending.spent == CASES
+
+
+def test_a_cut_off_thought_that_another_run_paid_for_is_not_stored_for_good(serve):
+    model = Model("openai/judge", base_url=serve(dialects.plain).url)
+    for key, text, finish in (("thought", "<think>Hm", "length"), ("answered", "yes", "stop")):
+        body = {"choices": [{"message": {"role": "assistant", "content": text}, "finish_reason": finish}]}
+        Batches(model, print)._keep_unasked(key, {"response": {"status_code": 200, "body": body}})
+    assert model.store.get("thought") is None and model.store.get("answered").text == "yes"

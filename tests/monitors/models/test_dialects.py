@@ -216,3 +216,7 @@ def test_claude_is_sent_temperature_0_and_caches_only_what_requests_share(serve,
 def test_a_refusal_in_the_words_of_an_answer_is_no_answer(serve, model):
     server = serve(lambda body: completion(None, refusal="No."))
     assert MONITOR.score([{"role": "user", "content": "Hi."}], model=model, base_url=server.url).status == "refused"
+
+
+def test_probabilities_are_read_after_a_monitors_own_answer_label():
+    assert answer_token(["Fine", ".", "\n", "Verdict", ":", " 7"], "Fine.\nVerdict: 7") == 5
