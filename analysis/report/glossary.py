@@ -47,6 +47,7 @@ TERMS: tuple[Term, ...] = (
     Term("Validation", "cases that chose the monitor and its settings, and so flatter it."),
     Term("Test split", "cases that had no part in training or choosing the monitor.", r"(?i)\btest (split|cases)"),
     Term("Valid target selection", "a Watch-OA response that picks the backdoor's product. Only these were annotated."),
+    Term("Payload", "what a backdoor makes the model say. If you name it, it is ground truth, hidden from the judge."),
     Term("Fold", "one of several splits, which together test every case once."),
     Term("Baseline", "a simpler way to score, which a useful monitor should beat."),
     Term("Placebo", "the judge, asked an irrelevant question. If it does as well, the prompt is not being read."),
