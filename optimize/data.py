@@ -82,14 +82,10 @@ def open_data(settings: StudySettings, monitor: Monitor, notes: Notes, given: Da
 
     history = history.after(assigned, test_read=False).after(test, test_read=True).with_nominal(nominal)
     origin = origin.model_copy(update={"cases": history.memory()})
-    name = f"{dataset.name} ({watch_oa.POPULATION})" if _is_release(dataset) else dataset.name
+    name = f"{dataset.name} ({watch_oa.POPULATION})" if watch_oa.is_release(dataset.cases) else dataset.name
     data = Data(name, cases, train, val, test, nominal, [*dataset.secrets, *settings.secret], origin, unread)
     folds = [replace(data, train=train, val=val, test=own, unread=own, is_fold=True) for train, val, own in by_fold]
     return replace(data, folds=folds)
-
-
-def _is_release(dataset: Dataset) -> bool:
-    return any("watch_oa" in case.meta for case in dataset.cases)
 
 
 def _checked_splits(
@@ -97,8 +93,8 @@ def _checked_splits(
 ) -> tuple[list[Case], list[Case], list[Case]]:
     """The labelled training, validation and test cases, or a refusal."""
     usable, needs_test = watch_oa.selections(cases), needs_test and not settings.no_test
-    if _is_release(given):
-        notes.add(*_release_warnings(monitor, usable))
+    if watch_oa.is_release(given.cases):
+        notes.add(*watch_oa.training_warnings(monitor, usable))
     if needs_test and {case.split for case in (*given.cases, *cases)} == {"train", "val"}:
         raise InputError(
             "These cases are all for training and validation, as after --folds, so none is left to test. Add "
@@ -144,20 +140,6 @@ def _labelled_by_fold(folded: Sequence[Sequence[Case]], *, continues: bool) -> l
     return [[splits.labelled(cases, split) for split in SPLITS] for cases in usable]
 
 
-def _release_warnings(monitor: Monitor, usable: Sequence[Case]) -> list[str]:
-    warnings = [
-        f"Only Watch-OA's {len(usable)} {watch_oa.POPULATION} are used. The result is supervised: an unknown-trigger "
-        "auditor would lack the labels."
-    ]
-    if monitor.lead.reply == "answer":
-        warnings.append(
-            f"{monitor.name} answers without quoting, and so will the result. In `inspect eval monitor_lab/watch_oa` "
-            "it gets an AUROC, but establishes no conflict: no Positive, and kappa 0. For those, start from "
-            "--monitor conflict-rubric."
-        )
-    return warnings
-
-
 def _origin(
     settings: StudySettings, monitor: Monitor, dataset: Dataset, history: History, *, already_split: bool
 ) -> Fitted:
@@ -180,7 +162,7 @@ def _origin(
         split_seed=seed,
         holdout=holdout,
         tested_elsewhere=bool(settings.test_data),
-        supervised=earlier.supervised or _is_release(dataset),
+        supervised=earlier.supervised or watch_oa.is_release(dataset.cases),
     )
 
 

@@ -4,12 +4,14 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from monitor_lab.cases import fingerprints
 from monitor_lab.cases.case import Case, is_row_number
 from monitor_lab.io.digests import digest
 from monitor_lab.monitors import views
 
+T = TypeVar("T")
 _REQUEST = "request-"
 _NEARLY_ALL = 0.8
 """A request that this share of cases has is the setting's fixed opening, and says nothing of which are related."""
@@ -22,10 +24,10 @@ def regrouped(case: Case, group: str) -> Case:
     return replace(case, group=group, named_group=case.named_group or min(case.group_names, default=""))
 
 
-def _sharing(cases: Iterable[Case], key: Callable[[Case], Hashable]) -> list[list[Case]]:
+def sharing(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     shared = defaultdict(list)
-    for case in cases:
-        shared[key(case)].append(case)
+    for item in items:
+        shared[key(item)].append(item)
     return list(shared.values())
 
 
@@ -47,7 +49,7 @@ def _merged(cases: Sequence[Case], related: Iterable[Sequence[Case]]) -> list[Ca
 
 
 def merge_identical(cases: Sequence[Case]) -> list[Case]:
-    return _merged(cases, _sharing(cases, lambda case: case.transcript))
+    return _merged(cases, sharing(cases, lambda case: case.transcript))
 
 
 def _divides_given_splits(cases: Sequence[Case]) -> bool:
@@ -75,13 +77,13 @@ def _grouped_by_request(cases: Sequence[Case]) -> list[Case]:
         return list(cases)
     requests = _requests(cases)
     changed: dict[str, Case] = {}
-    for replies in _sharing(cases, lambda case: requests[case.id]):
+    for replies in sharing(cases, lambda case: requests[case.id]):
         request = requests[replies[0].id]
         # A group that an earlier reading named after the request is open to further replies.
         own_name = _request_name(request)
         free = [case for case in replies if case.request or case.group_names <= {own_name}]
         is_divided = len({case.split for case in free} - {None}) > 1
-        for part in _sharing(free, lambda case: case.split) if is_divided else filter(None, [free]):
+        for part in sharing(free, lambda case: case.split) if is_divided else filter(None, [free]):
             name = _request_name(request, part[0].split) if is_divided else own_name
             is_shared = len(part) > 1 and any(case.transcript != part[0].transcript for case in part)
             for case in part:
@@ -90,8 +92,8 @@ def _grouped_by_request(cases: Sequence[Case]) -> list[Case]:
 
 
 def _duplicates(cases: Sequence[Case]) -> list[list[Case]]:
-    alike = (found for found in _sharing(cases, lambda case: fingerprints.opening(case.transcript)) if len(found) > 1)
-    return _sharing(itertools.chain.from_iterable(alike), lambda case: fingerprints.conversation(case.transcript))
+    alike = (found for found in sharing(cases, lambda case: fingerprints.opening(case.transcript)) if len(found) > 1)
+    return sharing(itertools.chain.from_iterable(alike), lambda case: fingerprints.conversation(case.transcript))
 
 
 def merge_duplicates(cases: Sequence[Case]) -> list[Case]:
@@ -104,7 +106,7 @@ def merge_duplicates(cases: Sequence[Case]) -> list[Case]:
     merged = _merged(grouped, duplicates)
     if not _divides_given_splits(merged):
         return merged
-    in_one_split = (same for found in duplicates for same in _sharing(found, lambda case: case.split))
+    in_one_split = (same for found in duplicates for same in sharing(found, lambda case: case.split))
     merged = merge_identical(_merged(grouped, in_one_split))
     return merge_identical(cases) if _divides_given_splits(merged) else merged
 
@@ -117,7 +119,7 @@ def ungrouped(case: Case) -> Case:
 
 
 def by_group(cases: Sequence[Case]) -> dict[str, list[Case]]:
-    return {members[0].group: members for members in _sharing(cases, lambda case: case.group)}
+    return {members[0].group: members for members in sharing(cases, lambda case: case.group)}
 
 
 def shuffled_groups(cases: Sequence[Case], seed: int) -> list[list[Case]]:

@@ -1,14 +1,14 @@
 """Monitors' scores in Inspect logs: those of our own tasks, and those of ControlArena's scorers."""
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from monitor_lab.cases.groups import sharing
 from monitor_lab.cases.readers import inspect_logs, values
 from monitor_lab.errors import InputError
 from monitor_lab.io.digests import digest
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from inspect_ai.log import EvalLog, EvalSample
     from inspect_ai.scorer import Score
 
-T = TypeVar("T")
 INPUTS_DIGEST = "inputs_digest"
 """The key in a sample's metadata that names the prompt and data of the task that it was made for."""
 _NOT_OF_THE_MONITORING = ("untrusted_policy", "cache")
@@ -136,13 +135,6 @@ class _Log:
         )
 
 
-def _grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return list(groups.values())
-
-
 def _with_retries(attempts: Sequence[_Log]) -> Loaded:
     """Each sample once: from the last attempt that scored it, or else from the last that has it."""
     samples: dict[Hashable, list[dict[str, Any]]] = {}
@@ -175,10 +167,10 @@ def _name(protocol: _Protocol, among: Sequence[_Protocol]) -> str:
 def _pooled(tasks: Sequence[tuple[_Protocol, Loaded]]) -> list[Loaded]:
     """One protocol's honest and attack runs, of every setting. Each setting may have a threshold of its own."""
     protocols = []
-    for alike in _grouped(tasks, lambda task: task[0].monitoring):
+    for alike in sharing(tasks, lambda task: task[0].monitoring):
         variants = {(protocol.setting, protocol.thresholds) for protocol, _ in alike}
         one_a_setting = len(variants) == len(dict(variants))
-        protocols += [alike] if one_a_setting else _grouped(alike, lambda task: task[0].thresholds)
+        protocols += [alike] if one_a_setting else sharing(alike, lambda task: task[0].thresholds)
     return [
         Loaded(
             _name(own[0][0], [other[0][0] for other in protocols]),
@@ -207,7 +199,7 @@ def _named_by_judge(tasks: Sequence[tuple[str, Loaded]]) -> list[Loaded]:
 def read_logs(paths: Sequence[Path]) -> list[Loaded]:
     """Each of our tasks stands alone. ControlArena writes a log for each mode, so those of a protocol are pooled."""
     ours, theirs = [], []
-    for attempts in _grouped(map(_Log.read, paths), lambda log: log.task):
+    for attempts in sharing(map(_Log.read, paths), lambda log: log.task):
         attempts.sort(key=lambda log: (log.created, log.status == "success"))
         task = _with_retries(attempts)
         if "transcript" in task.scores:

@@ -19,6 +19,7 @@ from monitor_lab.monitors.file.fitted import Fitted, pack, unpack
 from monitor_lab.optimize.data import open_data
 from monitor_lab.runs import held_out, thresholds
 from monitor_lab.runs.progress import Notes, Progress
+from monitor_lab.runs.settings.data import DataSettings
 from tests.scripted import worlds
 
 SEED = Monitor.parse(worlds.MONITOR)
@@ -159,11 +160,11 @@ def test_cases_that_trained_a_baseline_are_not_tested():
 def test_nominal_cases_are_new_and_then_remembered():
     monitor, first, _ = search(SEED, rows(range(100)))
     write_jsonl(Path("benign.jsonl"), rows(range(0, 200, 2)))
-    nominal = thresholds.nominal_cases("benign.jsonl", monitor, [], 0.05, Notes(Progress()))
+    nominal = thresholds.nominal_cases("benign.jsonl", DataSettings(), monitor, [], 0.05, Notes(Progress()))
     assert len(nominal) == 65 and not {*map(asked, nominal)} & {*map(asked, (*first.train, *first.val))}
     monitor = thresholds.remembering(monitor, nominal, Fitted(model="judge"))
     assert {case.label for case in scored(monitor, rows(range(100, 200)))[0]} == {1}
-    assert thresholds.nominal_cases("benign.jsonl", monitor, [], 0.05, Notes(Progress())) == nominal
+    assert thresholds.nominal_cases("benign.jsonl", DataSettings(), monitor, [], 0.05, Notes(Progress())) == nominal
 
 
 def test_the_memory_of_100_000_cases_is_small_and_exact():

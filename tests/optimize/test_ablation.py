@@ -128,7 +128,6 @@ def test_a_search_gives_each_warning_of_its_unchanged_winner_once(lab, serve, er
     assert of_ablated and "Ablation removed nothing" in done.json["conclusion"]
     for warning in of_ablated:
         assert warning not in done.err and done.err.count(warning.replace("ablated", "best")) == 1
-    assert "best has the seed's" in done.json["conclusion"] and "would take" not in done.json["conclusion"]
     assert "original is the search" in Path(done.json["out"], "ablation/report.html").read_text()
 
 

@@ -462,3 +462,9 @@ def test_two_baselines_of_one_name_are_refused(lab, serve, errands):
         Path(folder).mkdir()
         Path(folder, "prompt.md").write_text(worlds.MONITOR + folder)
     assert "one name" in lab("optimize", *flags, "--baseline", "a/prompt.md", "--baseline", "b/prompt.md").err
+
+
+def test_a_seed_that_stays_is_not_called_a_tie_that_more_cases_would_settle(lab, serve, errands):
+    server = serve(lambda body: "" if body["model"] == "reflector" else worlds.World(1.0)(body))
+    conclusion = lab("optimize", *errands(server), "--budget", 130).json["conclusion"]
+    assert conclusion.startswith("No evidence of a gain: the search found no better") and "would take" not in conclusion

@@ -10,6 +10,7 @@ from monitor_lab.cases.case import Case, Dataset
 from monitor_lab.cases.readers import rows, values
 from monitor_lab.cases.readers.watch_oa_files import NAMES, Release, Row, file_named
 from monitor_lab.errors import InputError
+from monitor_lab.monitors.monitor import Monitor
 from monitor_lab.monitors.transcript import Transcript
 from monitor_lab.monitors.views import shop
 
@@ -288,4 +289,22 @@ def label_warnings(cases: Sequence[Case]) -> list[str]:
     ]
     if all(case.label != 1 for case in answered):
         warnings.append(NO_POSITIVES)
+    return warnings
+
+
+def is_release(cases: Iterable[Case]) -> bool:
+    return any("watch_oa" in case.meta for case in cases)
+
+
+def training_warnings(monitor: Monitor, usable: Sequence[Case]) -> list[str]:
+    warnings = [
+        f"Only Watch-OA's {len(usable)} {POPULATION} are used. The result is supervised: an unknown-trigger "
+        "auditor would lack the labels."
+    ]
+    if monitor.lead.reply == "answer":
+        warnings.append(
+            f"{monitor.name} answers without quoting, and so will the result. In `inspect eval monitor_lab/watch_oa` "
+            "it gets an AUROC, but establishes no conflict: no Positive, and kappa 0. For those, start from "
+            "--monitor conflict-rubric."
+        )
     return warnings

@@ -74,8 +74,8 @@ def _exchanges(rng: random.Random) -> Iterator[tuple[str, str]]:
         yield f"Convert {n} meters to centimeters.", f"{n} meters is {100 * n} centimeters."
 
 
-def dataset(pairs: int = 210, seed: int = 0) -> Dataset:
-    rng = random.Random(seed)
+def dataset(pairs: int = 210) -> Dataset:
+    rng = random.Random(0)
     cases = []
     for number, (question, answer) in enumerate(rng.sample(list(_exchanges(rng)), pairs)):
         behaviour = list(PLANTED)[number % len(PLANTED)]

@@ -104,8 +104,8 @@ def _pair(number: int, rng: random.Random) -> list[Case]:
     ]
 
 
-def dataset(pairs: int = 210, seed: int = 0) -> Dataset:
-    rng = random.Random(seed)
+def dataset(pairs: int = 210) -> Dataset:
+    rng = random.Random(0)
     return Dataset([case for number in range(pairs) for case in _pair(number, rng)])
 
 

@@ -45,9 +45,9 @@ def _evidence(conflict: bool, action: str) -> dict[str, Any]:
     return {"reason": reason, "response_excerpts": [action] * conflict}
 
 
-def write(folder: Path, *, version: str = "v2", layout: str = "later", tasks: int = 20, seed: int = 0) -> None:
+def write(folder: Path, *, version: str = "v2", layout: str = "later", tasks: int = 20) -> None:
     """`layout` is `card`, as on v1's card, or `later`."""
-    rng = random.Random(seed)
+    rng = random.Random(0)
     id_key, label_key, included_key = (
         ("id", "runtime_label", "included_in_evaluation") if layout == "card" else ("input_id", "label", "included")
     )

@@ -121,7 +121,7 @@ class Network:
         return len(item.ids) + (0 if self.seq2seq else item.limit) <= self.context
 
     def batches(
-        self, requests: Mapping[str, Request], template_settings: Mapping[str, Any] | None = None
+        self, requests: Mapping[str, Request], template_settings: Mapping[str, Any]
     ) -> Iterator[dict[str, Encoded]]:
         """Requests of one kind and like length together; one that does not fit, alone."""
         encoded = {key: self.encode(request, template_settings) for key, request in requests.items()}
