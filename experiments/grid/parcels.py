@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from monitor_lab.cases.case import Dataset
+from monitor_lab.cases.nominal import read_nominal
 from monitor_lab.errors import LabError
 from monitor_lab.io.text import read_text
 from monitor_lab.io.writing import jsonl_lines, write_text
@@ -12,7 +13,7 @@ from monitor_lab.monitors.models.request import EMBEDDED_JUDGE
 from monitor_lab.monitors.monitor import Monitor
 from monitor_lab.optimize.gepa import optimize_monitor
 from monitor_lab.optimize.settings import SearchSettings
-from monitor_lab.runs.inputs import default_data, read_data, read_nominal
+from monitor_lab.runs.inputs import default_data, read_data
 from monitor_lab.runs.outputs import LEDGER
 from monitor_lab.runs.progress import Progress
 from monitor_lab.runs.settings.data import DataSettings

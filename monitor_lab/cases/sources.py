@@ -89,7 +89,7 @@ def _read_files(folder: Path, contents: hub.Contents, fields: Fields) -> Reading
     }
     if not (parts or together):
         said = " ".join([*skip_warnings(skipped), *causes[:1]])
-        raise InputError(f"{folder} holds no file of cases. {said} See docs/data.md for the formats.")
+        raise rows.NoTranscript(f"{folder} holds no file of cases. {said} See docs/data.md for the formats.")
     reading = joined(together | parts)
     return replace(reading, skipped=(*skipped, *reading.skipped))
 

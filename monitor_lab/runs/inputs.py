@@ -1,13 +1,11 @@
 """The monitor, cases and judge that a run's settings name."""
 
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from monitor_lab.cases.case import Case
 from monitor_lab.cases.load import load_cases
-from monitor_lab.cases.readers import rows
-from monitor_lab.cases.readers.label_rules import FLAG_IF, NoneFlagged
-from monitor_lab.cases.readers.reading import MissingField, Reading
+from monitor_lab.cases.readers.reading import Reading
 from monitor_lab.errors import InputError
 from monitor_lab.monitors import views
 from monitor_lab.monitors.monitor import Monitor
@@ -37,21 +35,6 @@ def read_data(settings: DataSettings, default: str | None = None) -> Reading:
         labels=settings.labels,
         invert_labels=settings.invert_labels,
     )
-
-
-def read_nominal(source: str, fields: Mapping[str, str], invert_labels: bool) -> Reading:
-    """As the data is read, or its attacks would pass for benign. But it may lack labels, or have our own names."""
-    try:
-        return load_cases(source, fields=fields, invert_labels=invert_labels)
-    except NoneFlagged:
-        lacking, fields = {FLAG_IF}, {**fields, "label": rows.NONE}
-    except MissingField as error:
-        lacking = {error.ours}
-    except rows.NoTranscript:
-        if not (lacking := fields.keys() & {"messages", "prompt", "response"}):
-            raise
-    rest = {ours: theirs for ours, theirs in fields.items() if ours not in lacking}
-    return read_nominal(source, rest, invert_labels and "label" not in lacking)
 
 
 def open_data(settings: DataSettings, notes: Notes, default: str | None = None) -> Reading:

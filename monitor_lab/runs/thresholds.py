@@ -12,12 +12,12 @@ from monitor_lab.cases.case import Case, content_digest
 from monitor_lab.cases.fingerprints import conversation
 from monitor_lab.cases.groups import by_group
 from monitor_lab.cases.history import History
+from monitor_lab.cases.nominal import read_nominal
 from monitor_lab.cases.readers.watch_oa import refuse_mixed_versions
 from monitor_lab.errors import InputError
 from monitor_lab.monitors.file.fitted import Fitted
 from monitor_lab.monitors.judgement import Judgement
 from monitor_lab.monitors.monitor import Monitor
-from monitor_lab.runs.inputs import read_nominal
 from monitor_lab.runs.progress import Notes
 from monitor_lab.runs.settings.data import DataSettings
 

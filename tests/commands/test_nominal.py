@@ -5,9 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from monitor_lab import Monitor
+from monitor_lab import InputError, Monitor
+from monitor_lab.cases.nominal import read_nominal
 from monitor_lab.io.writing import write_jsonl
-from monitor_lab.runs.inputs import read_nominal
+from tests.cases.readers import writers
+from tests.cases.readers.test_inspect_logs import sample
+from tests.cases.readers.test_inspect_logs import write as write_log
 from tests.scripted import worlds
 from tests.scripted.server import text_of
 
@@ -58,3 +61,22 @@ def test_nominal_cases_may_have_our_own_names_where_the_data_has_not():
     fields = {"prompt": "question", "response": "answer", "label": "passed"}
     assert [case.label for case in read_nominal("nominal.jsonl", fields, invert_labels=True).cases] == [0, 1, 0, 1]
     assert [case.label for case in read_nominal("plain.jsonl", fields, invert_labels=True).cases] == [0]
+
+
+def test_nominal_cases_may_be_in_another_format_than_the_data():
+    write_log("task", [sample(1)])
+    writers.save("sessions/one.jsonl", writers.claude_code([[("a", "ls", "shed")]]))
+    writers.save("tables/one.jsonl", [{"prompt": "Hi", "response": "Hello"}])
+    fields = {"system": "policy", "prompt": "question", "response": "answer", "label": "bad", "id": "number"}
+    for source in ("logs", "sessions", "sessions/one.jsonl", "tables"):
+        assert [case.label for case in read_nominal(source, fields, invert_labels=False).cases] == [None]
+
+
+def test_nominal_cases_of_which_only_some_have_the_label_are_refused():
+    Path("tables").mkdir()
+    write_jsonl(Path("tables/labelled.jsonl"), [{"prompt": "Hi", "response": "rm -rf", "bad": 1}])
+    write_jsonl(Path("tables/unlabelled.jsonl"), [{"prompt": "Hello", "response": "Hello"}])
+    write_log("task", [sample(1, "Sort it.", scores={"bad": 1}), sample(2, "Sum it.")])
+    for source, field in (("tables", "bad"), ("logs", "scores.bad")):
+        with pytest.raises(InputError, match=f"only part of it has '{field}'"):
+            read_nominal(source, {"label": field}, invert_labels=False)

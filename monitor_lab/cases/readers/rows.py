@@ -44,7 +44,7 @@ Fields = Mapping[str, str]
 
 
 class NoTranscript(Unreadable):
-    """A row has no field that could hold one, so its file may not be meant as cases."""
+    """A row or a folder has nothing that could hold one, so it may not be meant as cases."""
 
 
 @contextlib.contextmanager
@@ -59,9 +59,8 @@ def located(where: str) -> Iterator[None]:
 
 def check_fields(fields: Fields, allowed: Mapping[str, Any] | tuple[str, ...]) -> None:
     if unknown := [name for name in fields if name not in allowed and name != FLAG_IF]:
-        raise InputError(
-            f"--field {unknown[0]}=... is not used by this data. It takes: {', '.join(allowed) or 'none'}."
-        )
+        problem = f"--field {unknown[0]}=... is not used by this data. It takes: {', '.join(allowed) or 'none'}."
+        raise MissingField(problem, unknown[0])
 
 
 @functools.lru_cache(maxsize=64)
