@@ -26,9 +26,10 @@ def _device() -> str:
     return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
 
 
-def _load(folder: Path, _revision: str, device: str, precision: str) -> "Network":
+def _load(folder: Path, revision: str, device: str, precision: str) -> "Network":
     from monitor_lab.monitors.models.local.network import Network
 
+    weights.require_unchanged(folder, revision)
     return Network(folder, device, precision)
 
 

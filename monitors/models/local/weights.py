@@ -64,6 +64,12 @@ def locate(name: str) -> tuple[Path, str]:
     return folder, folder.name
 
 
+def require_unchanged(folder: Path, revision: str) -> None:
+    """Weights are loaded long after they are located, and replies are stored under the revision found then."""
+    if revision != folder.name and revision != _fingerprint(folder):
+        raise InputError(f"The weights in {folder} changed after the model was opened. Start again.")
+
+
 def _downloaded(repo: str, revision: str | None) -> Path:
     from huggingface_hub import snapshot_download, try_to_load_from_cache
 

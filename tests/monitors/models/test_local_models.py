@@ -170,6 +170,15 @@ def test_a_checkpoint_without_its_head_is_refused(tmp_path):
         model.complete(MONITOR.requests(TRANSCRIPTS[0]))
 
 
+def test_weights_that_change_before_they_are_loaded_are_refused(tmp_path):
+    earlier = made_up_model(tmp_path, transformers.LlamaConfig(**SMALL))
+    later = made_up_model(tmp_path, transformers.LlamaConfig(**SMALL, initializer_range=0.5))
+    requests = MONITOR.requests(TRANSCRIPTS[0])
+    with pytest.raises(InputError, match="changed after the model was opened"):
+        earlier.complete(requests)
+    assert later.complete(requests)[0].finish != "error"
+
+
 def test_a_models_own_repetition_penalty_moves_no_probability(tmp_path):
     config = transformers.LlamaConfig(**SMALL, initializer_range=1.0, tie_word_embeddings=True)
     plain, penalized = (made_up_model(tmp_path / f"m{n}", config, repetition_penalty=n) for n in (1.0, 5.0))
