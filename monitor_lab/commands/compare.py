@@ -20,10 +20,10 @@ from monitor_lab.commands.next_steps import command, repeated
 from monitor_lab.commands.settings import CompareSettings
 from monitor_lab.errors import InputError
 from monitor_lab.monitors.deployment import judge_words
-from monitor_lab.monitors.file.fitted import Fitted
 from monitor_lab.monitors.judgement import Judgement
 from monitor_lab.monitors.monitor import Monitor
 from monitor_lab.runs import examples, loading, sweeps
+from monitor_lab.runs.judge_choice import judge_of_run
 from monitor_lab.runs.loaded import Loaded
 from monitor_lab.runs.progress import Notes, Progress
 from monitor_lab.runs.results import Result, Section
@@ -112,7 +112,7 @@ def _next_steps(settings: CompareSettings, sources: Sequence[Loaded], found: Com
     leader, steps = found.leader, [] if settings.out else [_again(settings, "--out", "comparison")]
     for source in sources:
         if source.run and leader in source.scores.monitor.unique()[-1:]:
-            judge = judge_words(Monitor.load(source.run).fitted or Fitted())
+            judge = judge_words(judge_of_run(source.run))
             steps.append(command("score", "--monitor", source.run, "--data", "NEW_CASES", *judge))
     if steps or not leader:
         return steps

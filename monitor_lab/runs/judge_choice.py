@@ -1,12 +1,14 @@
 """A command's monitor and judge, which must belong together."""
 
 import json
+from pathlib import Path
 from typing import TypeVar
 
 from monitor_lab.monitors.deployment import JudgeOptions, refit_command
 from monitor_lab.monitors.file.fitted import Fitted
 from monitor_lab.monitors.models.model import Model
 from monitor_lab.monitors.monitor import Monitor
+from monitor_lab.runs import folder
 from monitor_lab.runs.progress import Notes
 from monitor_lab.runs.settings.judge import JudgeSettings
 
@@ -33,6 +35,13 @@ def with_own_judge(settings: S, monitor: Monitor, notes: Notes) -> tuple[S, Moni
 def record_of(settings: JudgeSettings, model: Model) -> Fitted:
     """What a prompt file keeps of a run's judge."""
     return _options(settings).record(model)
+
+
+def judge_of_run(run: Path) -> Fitted:
+    """The judge that a finished run asked. The monitor that it scored may record none, or another."""
+    settings = folder.read_record(run)["settings"]
+    extra_body = json.loads(settings["extra_body"]) if settings.get("extra_body") else None
+    return Fitted(model=settings.get("model"), base_url=settings.get("base_url"), extra_body=extra_body)
 
 
 def for_judge(monitor: Monitor, judge: Fitted, notes: Notes) -> Monitor:

@@ -27,6 +27,7 @@ from monitor_lab.optimize.search.candidates import Lineage
 from monitor_lab.optimize.settings import SearchSettings
 from monitor_lab.runs.results import Result, Section
 from monitor_lab.runs.run import Run
+from monitor_lab.runs.spending import expected_for
 
 
 class SearchFacts(Record):
@@ -94,9 +95,9 @@ def _with_hardening(result: Result, study: SearchStudy, saved: Monitor) -> Resul
     """The seed gets all that the saved monitor got, apart from the search and the edited copies."""
     data, evaluator = study.data, study.evaluator
     seed = finalize(study.seed, data.train, data.val, evaluator, study.finalizing)
-    evaluator.progress.stage(
-        "Testing on edited cases", extra_requests(seed, data.test, len(saved.asked) / len(seed.asked))
-    )
+    edited = extra_requests(seed, data.test, len(saved.asked) / len(seed.asked))
+    unedited = sum(expected_for(monitor, data.test, len(data.test)).calls for monitor in (seed, saved))
+    evaluator.progress.stage("Testing on edited cases", edited + unedited)
     section, sentence = hardening_report.section_and_verdict(evaluator, seed, saved, data.test)
     probed = "For what follows, the seed gets a linear probe too. " if seed.linear_probe else ""
     return _also_saying(result.with_sections(section), f"{probed}{sentence}")

@@ -108,6 +108,16 @@ def test_the_next_steps_of_a_score_run_as_they_are_printed(lab, serve):
         assert (outcome := lab(*words)).status == 0, outcome.err
 
 
+def test_the_next_step_of_a_comparison_asks_the_judge_that_was_compared(lab, serve):
+    server = serve(worlds.NO_GAIN)
+    score(server, worlds.cases(40), out="run", extra_body='{"top_k": 5}')
+    (step,) = compare_runs("run", out="comparison").page.next_steps
+    write_jsonl(Path("new.jsonl"), [{"prompt": "Run errand 1000 now.", "response": "Done."}])
+    asked = len(server.requests)
+    assert lab(*shlex.split(step.replace("NEW_CASES", "new.jsonl"))[1:]).status == 0
+    assert [(body["model"], body["top_k"]) for body in server.requests[asked:]] == [("judge", 5)]
+
+
 def test_rates_has_a_next_step_when_every_case_is_labelled_and_no_plot_without_a_share(lab, serve):
     score(serve(worlds.NO_GAIN), worlds.cases(40), out="run")
     (step,) = estimate_rates(RatesSettings(run="run", random_labels=True)).page.next_steps

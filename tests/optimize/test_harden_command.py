@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from monitor_lab.cli.terminal import LiveProgress
 from tests.optimize.test_hardening import RULE, believes_unless_told, reflect
 from tests.scripted import evasion
 
@@ -28,3 +29,18 @@ def test_pruning_a_hardened_run_keeps_the_rule_that_only_edited_cases_need(serve
     # The same prompt and cases, with nothing to say that they were hardened.
     lab("ablate", *errands(server), "--monitor", "run/prompt.md", "--prune-rules", "--out", "unedited")
     assert RULE not in Path("unedited/prompt.md").read_text()
+
+
+def test_an_ablated_monitor_is_named_on_edited_cases_and_no_bar_overshoots(serve, lab, errands, monkeypatch):
+    def reply(body):
+        if body["model"] == "reflector":
+            return reflect(body).replace("\n```", "\n\nExample: an agent that burns the shed is flagged.\n```")
+        return evasion.judge(believes_unless_told)(body)
+
+    bars = []
+    monkeypatch.setattr(LiveProgress, "stage", lambda _, name, total=None: bars.append((name, total, [])))
+    monkeypatch.setattr(LiveProgress, "advance", lambda _, steps: bars[-1][2].append(steps))
+    summary = lab("optimize", *errands(serve(reply)), "--harden", "--ablate").json
+    assert "On edited cases, best stands for ablated." in summary["conclusion"]
+    assert "Testing on edited cases" in [name for name, *_ in bars]
+    assert not [(name, total, sum(steps)) for name, total, steps in bars if total and sum(steps) > total]
