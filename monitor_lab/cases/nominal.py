@@ -16,8 +16,6 @@ from monitor_lab.cases.readers.rows import Fields
 from monitor_lab.errors import InputError
 from monitor_lab.io import files
 
-_TRANSCRIPT_FIELDS = {"messages", "system", "prompt", "response"}
-
 
 def _holds_logs(source: str) -> bool:
     """Where fields point to a transcript, an agent's log is taken for a table, and fails as one."""
@@ -34,7 +32,7 @@ def _read(source: str, fields: Fields, invert_labels: bool) -> tuple[Reading, Fi
     except MissingField as error:
         lacking = {error.ours}
     except InputError as error:
-        lacking = _TRANSCRIPT_FIELDS
+        lacking = set(rows.SPOKEN)
         if lacking.isdisjoint(fields) or not (isinstance(error, rows.NoTranscript) or _holds_logs(source)):
             raise
     rest = {ours: theirs for ours, theirs in fields.items() if ours not in lacking}

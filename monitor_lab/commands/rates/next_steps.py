@@ -1,6 +1,5 @@
 """The commands that would give a true rate, or an interval of half the width."""
 
-import json
 import math
 
 from monitor_lab.analysis.results.rates import Rate
@@ -9,8 +8,7 @@ from monitor_lab.commands.rates.sample import Sample
 from monitor_lab.commands.rates.settings import RatesSettings
 from monitor_lab.commands.scored_data import ScoredData
 from monitor_lab.monitors.deployment import judge_words
-from monitor_lab.monitors.file.fitted import Fitted
-from monitor_lab.runs import folder
+from monitor_lab.runs.judge_choice import judge_of_run
 
 
 def _next_draw(data: ScoredData, sample: Sample, total: Rate, by: str | None) -> tuple[int, str | None]:
@@ -29,10 +27,7 @@ def _without_more_labels(data: ScoredData, total: Rate, again: str) -> str:
         return f"settle the unsure answers, and run `{again}`"
     if not data.cases:
         return f"add the scores of new groups, label a new random sample, and run `{again}`"
-    scored_with = folder.read_record(data.path)["settings"]
-    body = json.loads(scored_with.get("extra_body") or "null")
-    judge = Fitted(model=scored_with.get("model"), base_url=scored_with.get("base_url"), extra_body=body)
-    return command("score", "--monitor", data.path, "--data", "NEW_CASES", *judge_words(judge))
+    return command("score", "--monitor", data.path, "--data", "NEW_CASES", *judge_words(judge_of_run(data.path)))
 
 
 def next_steps(data: ScoredData, sample: Sample, settings: RatesSettings, total: Rate) -> list[str]:
