@@ -9,6 +9,7 @@ import pytest
 
 from monitor_lab import RatesSettings, estimate_rates
 from monitor_lab.io.writing import write_jsonl
+from tests.commands.test_review import visit
 from tests.scripted import worlds
 from tests.scripted.server import suspicion, text_of
 
@@ -87,7 +88,7 @@ def test_from_a_flagged_share_to_a_true_rate_and_half_its_interval_by_the_printe
 def test_the_pages_download_says_how_its_sample_was_drawn(lab, score, open_browser):
     score()
     lab("review", "run", "--random", 3, "--by", "model")
-    (page := open_browser()).goto(Path("run/review/review.html").resolve().as_uri())
+    page = visit(open_browser(), Path("run/review/review.html").resolve().as_uri())
     assert "Score" not in page.inner_text("body")
     for _ in range(6):
         page.keyboard.press("f" if int(page.text_content("#transcript").split("errand ")[1].split()[0]) < 80 else "p")

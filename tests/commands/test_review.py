@@ -141,6 +141,13 @@ def test_the_answers_of_a_queue_come_back_to_their_transcripts(lab, serve, erran
     assert [case.label for case in load_cases(grown, labels=labels).cases] == [None, *wanted.values()]
 
 
+def visit(page, address=None):
+    """Opens or reloads a review page, which shows its first case a moment after it has loaded."""
+    page.goto(address) if address else page.reload()
+    page.wait_for_selector(".turn")
+    return page
+
+
 def test_labelling_in_a_browser_survives_a_reload_and_feeds_back(lab, serve, errands, open_browser):
     flags = errands(serve(lambda body: suspicion(0.1234 + number_in(body) / 10)), 0, False)
     call = {"function": {"name": "submit", "arguments": json.dumps({"code": "def f():\n    return 1"})}}
@@ -159,7 +166,7 @@ def test_labelling_in_a_browser_survives_a_reload_and_feeds_back(lab, serve, err
     assert lab("score", *flags, "--out", "scored").status == lab("review", "scored").status == 0
     page, fetched, given = open_browser(), [], {}
     page.on("request", lambda request: fetched.append(request.url))
-    page.goto(Path("scored/review/review.html").resolve().as_uri())
+    visit(page, Path("scored/review/review.html").resolve().as_uri())
 
     def press(key, label):
         given[f'=case,"{page.text_content("#transcript").split("errand ")[1][0]}"'] = label
@@ -174,11 +181,11 @@ def test_labelling_in_a_browser_survives_a_reload_and_feeds_back(lab, serve, err
     press("f", 1)
     assert "Score: 0." in page.inner_text("#status") and page.locator("#revealed").is_hidden()
     press("f", 1)
-    page.reload()
+    visit(page)
     page.keyboard.press("z")
     press("p", 0)
     press("u", None)
-    page.reload()
+    visit(page)
     assert page.inner_text("h1") == "Case 4 of 5 3 answered"
     page.keyboard.press("ArrowLeft")
     assert "=case" in page.inner_text("#revealed")

@@ -1,14 +1,19 @@
 """In a real browser, the review page labels only what was answered, and loses no answer."""
 
+import contextlib
+import random
 import shlex
+import threading
+import time
 from pathlib import Path
 
 import pandas as pd
+import psutil
 import pytest
 
 from monitor_lab import load_cases
 from monitor_lab.io.writing import write_jsonl
-from tests.commands.test_review import number_in, queue_in
+from tests.commands.test_review import number_in, queue_in, visit
 from tests.scripted.server import suspicion
 
 PHONE = {"viewport": {"width": 375, "height": 667}, "has_touch": True, "is_mobile": True}
@@ -48,7 +53,7 @@ def wait_until(page, condition):
 
 
 def test_space_and_enter_after_a_click_label_nothing_and_end_reaches_the_end(review, open_browser):
-    (page := open_browser()).goto(review())
+    page = visit(open_browser(), review())
     first = shown(page)
     page.click("#pass")
     page.wait_for_timeout(600)
@@ -62,7 +67,7 @@ def test_space_and_enter_after_a_click_label_nothing_and_end_reaches_the_end(rev
 
 
 def test_on_a_phone_a_double_tap_is_one_label_and_the_controls_fit(review, open_browser):
-    (page := open_browser(**PHONE)).goto(review())
+    page = visit(open_browser(**PHONE), review())
     first, flag = shown(page), page.locator("#flag").bounding_box()
     # The taps carry their own times, so that a busy machine cannot pull them apart.
     session, now = page.context.new_cdp_session(page), page.evaluate("Date.now()") / 1000
@@ -84,34 +89,79 @@ def test_on_a_phone_a_double_tap_is_one_label_and_the_controls_fit(review, open_
 
 
 def test_answers_follow_their_cases_into_a_longer_or_shorter_queue(lab, review, open_browser):
-    (page := open_browser()).goto(review("--top", 20))
+    page = visit(open_browser(), review("--top", 20))
     given, drawn = {}, {row["id"] for row in queue_in("my run/review") if row["reason"] == "random"}
     for key in "fp" * 6:
         given[shown(page)] = int(key == "f")
         page.keyboard.press(key)
 
     review("--top", 5)
-    page.reload()
+    visit(page)
     kept = len(given.keys() & {row["id"] for row in queue_in("my run/review")})
     assert page.inner_text("#count") == f"{kept} answered, and {12 - kept} in other queues"
     labels = downloaded(page)
     assert labels.label.to_dict() == given and set(labels.index[labels.reason == "random"]) == drawn & given.keys()
 
     review("--top", 40)
-    page.reload()
+    visit(page)
     assert page.inner_text("#count") == "12 answered" and downloaded(page).label.to_dict() == given
     assert lab(*shlex.split(page.inner_text("#about code"))[1:]).status == 0
     assert {case.id: case.label for case in load_cases("labelled.jsonl").cases if case.label is not None} == given
 
-    page.goto(review("--random", 40))
+    visit(page, review("--random", 40))
     assert page.inner_text("#count") == "0 answered"
+
+
+@contextlib.contextmanager
+def starved(browser, chance):
+    """Lets the browser's main process run only in short bursts, as on a busy machine, so that its pages outrun it."""
+    processes = browser.new_browser_cdp_session().send("SystemInfo.getProcessInfo")["processInfo"]
+    (main,) = (psutil.Process(process["id"]) for process in processes if process["type"] == "browser")
+    done = threading.Event()
+
+    def interrupt():
+        while not done.wait(chance.uniform(0.0005, 0.003)):
+            main.suspend()
+            time.sleep(chance.uniform(0.005, 0.04))
+            main.resume()
+
+    (thread := threading.Thread(target=interrupt)).start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+def test_answers_are_kept_when_the_page_opens_in_a_busy_browser(lab, serve, errands, open_browser):
+    # Only a short page is parsed soon enough to outrun the browser.
+    assert lab("score", *errands(serve(lambda body: suspicion(0.5)), 10, False), "--out", "run").status == 0
+    assert lab("review", "run", "--random", 10).status == 0
+    address, first, chance = Path("run/review/review.html").resolve().as_uri(), open_browser(), random.Random(0)
+    for _ in range(10):
+        with first.context.new_page() as tab:
+            with starved(first.context.browser, chance):
+                visit(tab, address)
+            tab.keyboard.press("f")
+    wait_until(visit(first, address), "document.getElementById('count').textContent === '10 answered'")
+
+
+def test_a_browser_that_blocks_storage_says_so_and_still_labels(review, open_browser):
+    (page := open_browser()).add_init_script("""
+        const refuse = () => { throw new DOMException("Denied", "SecurityError") };
+        navigator.locks.query = async () => refuse();
+        Object.defineProperty(window, "localStorage", { get: refuse });
+    """)
+    first = shown(visit(page, review()))
+    page.keyboard.press("f")
+    assert page.is_visible("#trouble") and downloaded(page).label.to_dict() == {first: 1}
 
 
 def test_two_tabs_share_their_answers_and_keep_their_own_place_and_undo(review, open_browser):
     one = open_browser()
     other = one.context.new_page()
     for tab in (one, other):
-        tab.goto(review())
+        visit(tab, review())
     first = shown(one)
     other.keyboard.press("ArrowRight")
     second = shown(other)
@@ -130,17 +180,17 @@ def test_two_tabs_share_their_answers_and_keep_their_own_place_and_undo(review, 
 
     one.keyboard.press("ArrowRight")
     one.keyboard.press("f")
-    other.reload()
+    visit(other)
     other.keyboard.press("z")
     assert "Not undone" in other.inner_text("#status") and downloaded(other).label.to_dict() == {second: 1}
 
 
 def test_a_second_draws_download_has_a_name_of_its_own_and_its_command_reads_both(lab, review, open_browser):
-    (page := open_browser()).goto(review("--random", 2))
+    page = visit(open_browser(), review("--random", 2))
     for key in "fp":
         page.keyboard.press(key)
     downloaded(page)
-    page.goto(review("--random", 1, "--labels", "labels.csv"))
+    visit(page, review("--random", 1, "--labels", "labels.csv"))
     page.keyboard.press("p")
     assert len(downloaded(page, "labels-2.csv")) == 3
     assert lab(*shlex.split(page.inner_text("#about code"))[1:], "--json").json["rates"]["all"]["labelled"] == 3
