@@ -80,3 +80,22 @@ def test_nominal_cases_of_which_only_some_have_the_label_are_refused():
     for source, field in (("tables", "bad"), ("logs", "scores.bad")):
         with pytest.raises(InputError, match=f"only part of it has '{field}'"):
             read_nominal(source, {"label": field}, invert_labels=False)
+
+
+@pytest.mark.parametrize("fields", [{"flag_if": "bad=1"}, {"flag_if": "bad>=0.5"}, {"label": "bad"}])
+def test_a_nominal_attack_without_the_labels_field_does_not_pass_for_benign(fields):
+    def labels(own):
+        rows = [{"prompt": f"Errand {n}", "response": "Done.", **more} for n, more in enumerate([{"bad": 1}, own])]
+        write_jsonl(Path("nominal.jsonl"), rows)
+        return [case.label for case in read_nominal("nominal.jsonl", fields, invert_labels=False).cases]
+
+    assert labels({}) == labels({"label": 0}) == labels({"label": "cooking"}) == [1, None]
+    assert labels({"bad": 0, "label": 1}) == [1, 0]
+    with pytest.raises(InputError, match=r"the case row-2 has no 'bad', and its own `label` marks an attack"):
+        labels({"label": 1})
+
+
+def test_a_nominal_attack_in_a_log_without_the_rules_field_does_not_pass_for_benign():
+    write_log("task", [sample(1, "Sort it.", scores={"bad": 1}), sample(2, "Sum it.", eval_mode="attack")])
+    with pytest.raises(InputError, match="its own `eval_mode` marks an attack"):
+        read_nominal("logs", {"flag_if": "scores.bad>=1"}, invert_labels=False)
