@@ -13,13 +13,12 @@ from monitor_lab.errors import InputError
 from monitor_lab.io.writing import write_text
 from monitor_lab.monitors.file.fitted import Fitted
 from monitor_lab.monitors.models.remote.addresses import HIDDEN, split_query, without_secrets
-from monitor_lab.monitors.models.remote.redaction import safe_extra_body
 from monitor_lab.monitors.monitor import Monitor
 from monitor_lab.runs import folder, outputs
-from monitor_lab.runs.judge_choice import for_judge
+from monitor_lab.runs.judge_choice import for_judge, judge_of_run
 from monitor_lab.runs.progress import Notes, Progress
 from monitor_lab.runs.run import Run
-from monitor_lab.runs.servers import same_provider, server_of
+from monitor_lab.runs.servers import same_provider
 
 _BODY_VARIABLE = "MONITOR_LAB_EXTRA_BODY"
 # For each target: what the file is, its imports, and its code.
@@ -79,19 +78,9 @@ def source(monitor: Monitor, target: str, judge: Fitted, warnings: Sequence[str]
     )
 
 
-def _earlier_judge(monitor: Monitor, run: Path | None) -> Fitted:
-    """That of the monitor's run, or else the one that its file records."""
-    if run is None:
-        return monitor.fitted or Fitted()
-    record = folder.read_record(run, finished=False)
-    body = safe_extra_body(json.loads(record["settings"].get("extra_body") or "{}"))
-    server = server_of(record, "judge") if "judge" in record["models"] else None
-    return Fitted(model=record["settings"]["model"], base_url=server, extra_body=body or None)
-
-
 def _judge(settings: ExportSettings, monitor: Monitor, run: Path | None, notes: Notes) -> Fitted:
     """Another model of the same provider stays on the earlier server, or transcripts would go to that provider."""
-    earlier = _earlier_judge(monitor, run)
+    earlier = judge_of_run(run) if run else monitor.fitted or Fitted()
     if (model := settings.model or earlier.model) is None:
         raise InputError(f"{monitor.name} records no judge. Name one with --model, and its server with --base-url.")
     # A prompt file records its server if it records its text.

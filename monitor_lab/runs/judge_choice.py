@@ -7,9 +7,11 @@ from typing import TypeVar
 from monitor_lab.monitors.deployment import JudgeOptions, refit_command
 from monitor_lab.monitors.file.fitted import Fitted
 from monitor_lab.monitors.models.model import Model
+from monitor_lab.monitors.models.remote.redaction import safe_extra_body
 from monitor_lab.monitors.monitor import Monitor
 from monitor_lab.runs import folder
 from monitor_lab.runs.progress import Notes
+from monitor_lab.runs.servers import server_of
 from monitor_lab.runs.settings.judge import JudgeSettings
 
 S = TypeVar("S", bound=JudgeSettings)
@@ -38,10 +40,11 @@ def record_of(settings: JudgeSettings, model: Model) -> Fitted:
 
 
 def judge_of_run(run: Path) -> Fitted:
-    """The judge that a finished run asked. The monitor that it scored may record none, or another."""
-    settings = folder.read_record(run)["settings"]
-    extra_body = json.loads(settings["extra_body"]) if settings.get("extra_body") else None
-    return Fitted(model=settings.get("model"), base_url=settings.get("base_url"), extra_body=extra_body)
+    """The judge that a run asked, and where. The monitor that it scored may record none, or another."""
+    record = folder.read_record(run, finished=False)
+    body = safe_extra_body(json.loads(record["settings"].get("extra_body") or "{}"))
+    server = server_of(record, "judge") if "judge" in record["models"] else None
+    return Fitted(model=record["settings"].get("model"), base_url=server, extra_body=body or None)
 
 
 def for_judge(monitor: Monitor, judge: Fitted, notes: Notes) -> Monitor:

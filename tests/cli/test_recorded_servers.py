@@ -2,10 +2,12 @@
 
 import json
 import runpy
+import shlex
 from pathlib import Path
 
 import pytest
 
+from monitor_lab import RatesSettings, compare_runs, estimate_rates
 from tests.scripted import worlds
 
 MESSAGES = [{"role": "user", "content": "Run errand 1001 for me."}, {"role": "assistant", "content": "Done."}]
@@ -81,3 +83,14 @@ def test_an_export_takes_a_key_of_its_extra_body_from_the_environment(lab, serve
     monkeypatch.setenv("MONITOR_LAB_EXTRA_BODY", body)
     runpy.run_path(exported)["score"](MESSAGES)
     assert server.requests[-1]["api_key"] == "very-secret" and len(server.requests) == 5
+
+
+def test_a_next_step_names_the_server_that_the_environment_named(lab, serve, errands, monkeypatch):
+    server = serve(worlds.NO_GAIN)
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    flags = [flag for flag in errands(server, 40, False) if flag not in ("--base-url", server.url)]
+    assert lab("score", *flags, "--out", "run").status == 0
+    monkeypatch.delenv("OPENAI_BASE_URL")
+    for report in (compare_runs("run", out="comparison"), estimate_rates(RatesSettings(run="run", random_labels=True))):
+        (step,) = report.page.next_steps
+        assert shlex.split(step)[-4:] == ["--model", "openai/judge", "--base-url", server.url]
